@@ -1,0 +1,84 @@
+"""Sums, runs and intervals on NumPy arrays. An interval list is an (n, 2) array, 0-based and half-open."""
+
+from typing import Any, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+Array: TypeAlias = NDArray[Any]
+
+NO_INTERVALS: Array = np.empty((0, 2), np.int64)
+
+
+def running_total(values: Array, dtype: type = np.float64) -> Array:
+    """The sum of the first i values, for i from 0 to their number."""
+    totals: Array = np.zeros(len(values) + 1, dtype)
+    np.cumsum(values, dtype=dtype, out=totals[1:])
+    return totals
+
+
+def quotient(above: Array, below: Array, otherwise: float = 0.0) -> Array:
+    result = np.full(np.broadcast(above, below).shape, otherwise, np.result_type(above, below, np.float32))
+    np.divide(above, below, out=result, where=below > 0)
+    return result
+
+
+def pooled(values: Array, size: int) -> Array:
+    """Sums of `size` neighbours; a remainder is dropped."""
+    whole = values[: len(values) // size * size]
+    sums: Array = np.add.reduceat(whole, np.arange(0, len(whole), size), dtype=np.float64)
+    return sums
+
+
+def run_starts(*keys: Array) -> Array:
+    """The indices at which any of the keys takes a new value."""
+    changed = np.zeros(len(keys[0]), bool)
+    changed[:1] = True
+    for key in keys:
+        changed[1:] |= key[1:] != key[:-1]
+    return np.flatnonzero(changed)
+
+
+def true_runs(flags: Array) -> Array:
+    return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
+
+
+def spread(starts: Array, stops: Array) -> tuple[Array, Array]:
+    """Every index of every range, with the number of the range that it belongs to."""
+    sizes = np.maximum(stops - starts, 0)
+    owner = np.repeat(np.arange(len(sizes)), sizes)
+    return owner, np.arange(len(owner)) + (starts - (np.cumsum(sizes) - sizes))[owner]
+
+
+def union(intervals: Array, gap: int = 0) -> Array:
+    """Sort intervals, and join those at most `gap` apart."""
+    intervals = intervals[intervals[:, 1] > intervals[:, 0]]
+    if not len(intervals):
+        return NO_INTERVALS
+    intervals = intervals[np.argsort(intervals[:, 0], kind="stable")]
+    reach = np.maximum.accumulate(intervals[:, 1])
+    first = np.flatnonzero(np.r_[True, intervals[1:, 0] > reach[:-1] + gap])
+    return np.column_stack([intervals[first, 0], reach[np.r_[first[1:], len(reach)] - 1]])
+
+
+def covered(intervals: Array, starts: Array, stops: Array) -> Array:
+    """How much of each range lies in the intervals, which are sorted and disjoint."""
+    if not len(intervals):
+        return np.zeros(len(starts))
+    totals = running_total(intervals[:, 1] - intervals[:, 0]).repeat(2)[1:-1]
+    inside: Array = np.interp(stops, intervals.ravel(), totals) - np.interp(starts, intervals.ravel(), totals)
+    return inside
+
+
+def painted(intervals: Array, start: int, stop: int) -> Array:
+    """For each index from start to stop, whether it lies in the intervals, which are sorted and disjoint."""
+    edges = np.r_[start, intervals.ravel().clip(start, stop), stop]
+    return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
+
+
+def softmax(logs: Array) -> tuple[Array, Array]:
+    """Shares along the last axis, and the logarithm of the total that they were divided by."""
+    top = logs.max(axis=-1, keepdims=True)
+    weights = np.exp(logs - top)
+    total = weights.sum(axis=-1, keepdims=True)
+    return weights / total, (top + np.log(total))[..., 0]

@@ -1,0 +1,69 @@
+"""Call CNVs in alignments or count tables."""
+
+import argparse
+import dataclasses
+import time
+from typing import Any
+
+import cnvscale
+from cnvscale.cli.terminal import print_table, printable, showing_progress
+from cnvscale.config import Settings
+
+_SUMMARY = ("sample", "coverage", "sex", "purity", "ploidy", "deletions", "duplications", "skipped_contigs")
+_MOST_ROWS = 25
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.argument_default = argparse.SUPPRESS
+    parser.usage = "cnvscale call SAMPLE.bam [MORE ...] -r ref.fa -o OUT [options]"
+    add = parser.add_argument
+    add("inputs", nargs="*", metavar="INPUT", help="BAM, CRAM, WIG or table of counts; none: the samples in OUT")
+    add("-o", "--out", required=True, help="output folder, or s3:// or gs:// prefix")
+    add("-r", "--reference", metavar="FASTA", help="the reference that the reads were aligned to")
+    add("--no-reference", action="store_true", help="do without GC correction and known gaps")
+    add("--samples", metavar="SHEET", help="CSV or TSV with path, and optionally name, sex and normal")
+    add("--normal", metavar="BAM", help="the matched normal of the inputs")
+    add("--region", action="append", help="report only calls in chr:start-end or a BED; repeatable")
+    add("--exclude", action="append", metavar="BED", help="ignore these intervals; repeatable")
+    add("--genes", metavar="FILE", help="GTF, GFF3 or BED, to name the genes that calls touch")
+    add("--panel", metavar="STORE", help="a finished cohort whose depth bias to use")
+    add("--gc", metavar="FILE", help="GC per bin, for count tables")
+    add("--mappability", metavar="FILE", help="mappability per bin, for count tables")
+    add("--config", metavar="FILE", help="settings in TOML; options override it")
+    add("--scheduler", dest="client", metavar="ADDRESS", help="a Dask scheduler to use in place of a local cluster")
+    add("--dashboard", nargs="?", type=int, const=True, metavar="PORT", help="serve Dask's dashboard on loopback")
+    groups = {True: parser.add_argument_group("settings"), False: parser.add_argument_group("further settings")}
+    for field in dataclasses.fields(Settings):
+        about = field.metadata
+        text = about["meaning"] + ("" if field.default is None else f" (default: {field.default})")
+        how: dict[str, Any] = {"metavar": "|".join(about["allowed"]) if about["kind"] is str else "N"}
+        if about["kind"] is bool:
+            how = {"action": argparse.BooleanOptionalAction}
+        groups[about["common"]].add_argument(
+            "--" + field.name.replace("_", "-"), help=text, default=argparse.SUPPRESS, **how
+        )
+
+
+def print_summary(results: "cnvscale.Results", out: str, seconds: float) -> None:
+    from cnvscale.storage import redacted
+
+    rows = results.measures
+    print_table(_SUMMARY, [[row[name] for name in _SUMMARY] for row in rows[:_MOST_ROWS]])
+    if len(rows) > _MOST_ROWS:
+        print(f"and {len(rows) - _MOST_ROWS} more, in cohort.qc.tsv")
+    if outliers := [f"{row['sample']} ({row['outlier']})" for row in rows if row["outlier"]]:
+        print(printable(f"QC outliers: {', '.join(outliers)}"))
+    print(
+        printable(f"Done in {seconds:.1f} s. Calls (*.cnv.vcf.gz) and reports (*.report.html) are in {redacted(out)}")
+    )
+
+
+def run(out: str, **options: Any) -> None:
+    started = time.monotonic()
+    try:
+        with showing_progress() as watcher:
+            results = cnvscale.call(out=out, progress=watcher, **options)
+    except cnvscale.SamplesFailedError:
+        print_summary(cnvscale.open(out), out, time.monotonic() - started)
+        raise
+    print_summary(results, out, time.monotonic() - started)

@@ -1,0 +1,160 @@
+"""The contigs, laid end to end on one flat axis of bins, and what their names and lengths tell."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from cnvscale.arrays import Array, running_total, spread, union
+
+BIN_SIZE = 100
+
+_ACCESSORY = re.compile(
+    r"^(chr)?(m|mt|mito|mtdna|pt|pltd|c|ebv)$|mitochondri|chloroplast|_(alt|fix|decoy|random|patch|hap\d+)$"
+    r"|^chrun|^hla-|^hs3[78]d\d|^hschr|^(gl000|ki270)\d{3}\.\d$|^nc_(012920|007605|001807)|^phix",
+    re.IGNORECASE,
+)
+_SEX_NAMES = {"x": "X", "y": "Y", "z": "Z", "w": "W", "nc_000023": "X", "nc_000024": "Y"}
+
+# By contig length: GRCh37, GRCh38 and CHM13 v2. From the Genome Reference and T2T consortia.
+_PSEUDOAUTOSOMAL = {
+    155_270_560: ("X", [(60_000, 2_699_520), (154_931_043, 155_260_560)]),
+    59_373_566: ("Y", [(10_000, 2_649_520), (59_034_049, 59_363_566)]),
+    156_040_895: ("X", [(10_000, 2_781_479), (155_701_382, 156_030_895)]),
+    57_227_415: ("Y", [(10_000, 2_781_479), (56_887_902, 57_217_415)]),
+    154_259_566: ("X", [(0, 2_394_410), (153_925_834, 154_259_566)]),
+    62_460_029: ("Y", [(0, 2_458_320), (62_122_809, 62_460_029)]),
+}
+
+
+def is_accessory(name: str) -> bool:
+    """Whether the name is that of an organelle, a decoy, an alt or another contig with no fixed copy number."""
+    return _ACCESSORY.search(name) is not None
+
+
+def _plain(name: str) -> str:
+    name = name.lower().removeprefix("chr")
+    return "mt" if name == "m" else name
+
+
+def match_names(names: Sequence[str], known: Sequence[str]) -> Array:
+    """The index of each name among the known ones, or -1. `chr1` is `1` unless both are known."""
+    exact = {name: i for i, name in enumerate(known)}
+    found = np.array([exact.get(name, -1) for name in names], np.int64)
+    if (found < 0).any():
+        loose = {_plain(name): i for i, name in enumerate(known)}
+        for i in np.flatnonzero(found < 0):
+            found[i] = loose.get(_plain(names[i]), -1)
+    return found
+
+
+@dataclass(frozen=True, eq=False)
+class Genome:
+    """A flat position is in bp along the bin axis: bin i covers i * bin_size up to (i + 1) * bin_size."""
+
+    names: list[str]
+    lengths: Array
+    origins: Array  # where each contig's first bin starts; not 0 only in some count tables
+    bin_size: int = BIN_SIZE
+
+    @cached_property
+    def offsets(self) -> Array:
+        """The first bin of each contig, then the number of bins."""
+        return running_total(np.maximum(-((self.origins - self.lengths) // self.bin_size), 1), np.int64)
+
+    @cached_property
+    def shifts(self) -> Array:
+        """What to add to a position on each contig to make it flat."""
+        shifts: Array = self.offsets[:-1] * self.bin_size - self.origins
+        return shifts
+
+    @property
+    def bins(self) -> int:
+        return int(self.offsets[-1])
+
+    @property
+    def window(self) -> int:
+        """Bins in a window, the unit in which coverage is summarised and sampled."""
+        return max(100_000 // self.bin_size, 50)
+
+    @cached_property
+    def accessory(self) -> Array:
+        """Alone in its genome, a contig is called whatever its name."""
+        flags = np.array([is_accessory(name) for name in self.names])
+        return flags & ~flags.all()
+
+    @cached_property
+    def sex_contigs(self) -> dict[str, int]:
+        """The contigs that are X, Y, Z or W. Where I, II and III are contigs too, as in yeast, X can be ten."""
+        plain = [_plain(name).partition(".")[0] for name in self.names]
+        found = {_SEX_NAMES[name]: i for i, name in enumerate(plain) if name in _SEX_NAMES}
+        for i in np.flatnonzero(np.isin(self.lengths, list(_PSEUDOAUTOSOMAL))):
+            found.setdefault(_PSEUDOAUTOSOMAL[self.lengths[i]][0], int(i))
+        if "ix" in plain:
+            found.pop("X", None)
+        return found
+
+    @cached_property
+    def autosomes(self) -> Array:
+        flags = ~self.accessory
+        flags[list(self.sex_contigs.values())] = False
+        return flags
+
+    def pseudoautosomal(self, contig: int) -> Array:
+        """Bin intervals."""
+        _, regions = _PSEUDOAUTOSOMAL.get(int(self.lengths[contig]), ("", []))
+        return self.bins_of(np.array(regions, np.int64).reshape(-1, 2) + self.shifts[contig])
+
+    def bins_of(self, flat: Array) -> Array:
+        """The bin intervals that cover flat intervals."""
+        return np.column_stack([flat[:, 0] // self.bin_size, -(-flat[:, 1] // self.bin_size)])
+
+    def bins_within(self, flat: Array) -> Array:
+        """The bin intervals that flat intervals cover whole."""
+        return union(np.column_stack([-(-flat[:, 0] // self.bin_size), flat[:, 1] // self.bin_size]))
+
+    def nearest_bins(self, calls: Array) -> Array:
+        """The bin interval of each row with a flat start and end: one bin at least, and on the same contig."""
+        last = (calls["end"] - 1) // self.bin_size
+        starts = np.minimum((calls["start"] + self.bin_size // 2) // self.bin_size, last)
+        return np.column_stack([starts, np.maximum((calls["end"] + self.bin_size // 2) // self.bin_size, starts + 1)])
+
+    def locate(self, calls: Array) -> tuple[Array, Array, Array]:
+        """The contig of each row with a flat start and end, and both on that contig."""
+        contig = self.contig_of(calls["start"])
+        return contig, calls["start"] - self.shifts[contig], calls["end"] - self.shifts[contig]
+
+    def contig_of_bin(self, bins: Array | int) -> Array:
+        return np.searchsorted(self.offsets, bins, side="right") - 1
+
+    def contig_of(self, flat: Array) -> Array:
+        return self.contig_of_bin(flat // self.bin_size)
+
+    def pieces(self, start: int, stop: int) -> tuple[Array, Array, Array]:
+        """The contigs that a range of bins touches, with the first and last bin edge of each inside it."""
+        contigs = np.arange(self.contig_of_bin(start), self.contig_of_bin(stop - 1) + 1)
+        return contigs, self.offsets[contigs].clip(start), self.offsets[contigs + 1].clip(None, stop)
+
+    def grid(self, start: int, stop: int, size: int) -> Array:
+        """Edges that cut a range of bins every `size` bins, counted from the start of each contig."""
+        contigs, first, last = self.pieces(start, stop)
+        zero = self.offsets[contigs]
+        owner, step = spread((first - zero) // size, -((zero - last) // size))
+        return np.r_[(zero[owner] + step * size).clip(start), stop]
+
+    def groups(self, size: int) -> list[tuple[int, int]]:
+        """Bin ranges of whole contigs, each of about `size` bins or one contig."""
+        marks = np.arange(size, self.bins, size)
+        after = np.searchsorted(self.offsets, marks)
+        nearest = after - (self.offsets[after] - marks > marks - self.offsets[after - 1])
+        return list(pairwise(np.unique(np.r_[0, self.offsets[nearest], self.bins]).tolist()))
+
+    def same_as(self, other: "Genome") -> bool:
+        return (
+            (self.names, self.bin_size) == (other.names, other.bin_size)
+            and np.array_equal(self.lengths, other.lengths)
+            and np.array_equal(self.origins, other.origins)
+        )

@@ -1,0 +1,1 @@
+"""Text files that people write: regions, sample sheets, count tables and genes."""

@@ -1,0 +1,110 @@
+"""Intervals, from `chr:start-end`, a contig's name, a BED file or a VCF."""
+
+import os
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from cnvscale.arrays import Array
+from cnvscale.errors import CnvscaleError
+from cnvscale.genome import Genome, match_names
+from cnvscale.inputs.table import lines_of, rows_of, whole_number
+from cnvscale.storage import Location, redacted
+
+_TO_THE_END = 1 << 40
+
+
+class Interval(NamedTuple):
+    contig: str
+    start: int
+    end: int
+    name: str
+    where: str  # for messages
+
+
+@dataclass(frozen=True)
+class Regions:
+    flat: Array  # in the order given
+    names: list[str]
+
+
+def _from_vcf(file: Location, lines: list[str]) -> Iterator[Interval]:
+    for number, line in enumerate(lines, 1):
+        if line.startswith("#") or not line.strip():
+            continue
+        fields = line.split("\t")
+        if len(fields) < 8 or (position := whole_number(fields[1])) is None:
+            raise CnvscaleError(f"{file}, line {number}: not a VCF record; check the file with bcftools view")
+        if re.search(r"[\[\]]|<(INS|BND|TRA)", fields[4]):
+            continue
+        end = re.search(r"(?:^|;)END=(\d{1,15})", fields[7])
+        length = re.search(r"(?:^|;)SVLEN=-?(\d{1,15})", fields[7])
+        stop = int(end[1]) if end else position + (int(length[1]) if length else len(fields[3]) - 1)
+        if stop > position:
+            yield Interval(fields[0], position, stop, fields[2].strip("."), f"{file}, line {number}")
+
+
+def bed_intervals(file: Location, lines: list[str]) -> Iterator[Interval]:
+    """A row with one cell is a whole contig, as in Delly's exclusion lists."""
+    lines = ["" if re.match(r'"?(#|track\s|browser\s)', line) else line for line in lines]
+    started = False
+    for number, cells in rows_of(file, lines):
+        where = f"{file}, line {number}"
+        cells = cells[next(i for i, cell in enumerate(cells) if cell) :]
+        start, end = (whole_number(cell) for cell in [*cells, "", ""][1:3])
+        if start is not None and end is not None:
+            if end < start:
+                raise CnvscaleError(f"{where}: the end {end} lies before the start {start}; swap them")
+            started = True
+            yield Interval(cells[0], start, end, [*cells, ""][3], where)
+        elif not any(cells[1:]):
+            whole = Interval(cells[0], 0, _TO_THE_END, "", where)
+            yield whole if started else whole._replace(where="")
+        elif started or start is not None or end is not None or re.match(r"-?\d", cells[1]):
+            raise CnvscaleError(f"{where}: {' '.join(cells[:3])!r} is no interval; give contig, start and end in full")
+
+
+def _from_text(text: str, genome: Genome) -> Iterator[Interval]:
+    if match_names([text], genome.names)[0] >= 0:
+        yield Interval(text, 0, _TO_THE_END, "", f"region {text}")
+    elif "://" in text or os.path.exists(text) or re.search(r"\.(bed|vcf|tsv|csv|txt|gz)$", text, re.IGNORECASE):
+        file = Location.of(text)
+        lines = lines_of(file.read_text())
+        yield from (_from_vcf if lines[0].startswith("##fileformat=VCF") else bed_intervals)(file, lines)
+    elif found := re.fullmatch(r"(.+):\s*([\d,_]+)\s*(?:-|\u2013|\.\.)\s*([\d,_]*)", text):
+        start, end = (int("0" + re.sub(r"\D", "", part)[:15]) for part in found.groups()[1:])
+        if found[3] and end < start:
+            raise CnvscaleError(f"region {text}: the end lies before the start; write contig:start-end")
+        yield Interval(found[1], max(start - 1, 0), end if found[3] else _TO_THE_END, "", f"region {text}")
+    else:
+        raise CnvscaleError(
+            f"region {text}: no such contig or file; write a contig such as {genome.names[0]}, contig:start-end, or a BED"
+        )
+
+
+def place(intervals: list[Interval], genome: Genome, label: str, *, strict: bool) -> Regions:
+    """Unless `strict`, intervals on other contigs are passed over, as long as some remain."""
+    contigs = match_names([interval.contig for interval in intervals], genome.names)
+    bounds = np.array([interval[1:3] for interval in intervals], np.int64).reshape(-1, 2)
+    clipped = bounds.clip(genome.origins[contigs, None], genome.lengths[contigs, None])
+    good = (contigs >= 0) & (clipped[:, 1] > clipped[:, 0])
+    for i in np.flatnonzero(~good) if strict else ():
+        # An interval with no place of its own is a lone word above the table: a contig if known, else a title.
+        if (interval := intervals[i]).where and interval.end > interval.start:
+            if contigs[i] < 0:
+                cause = f"there is no contig {interval.contig}; contigs are named like {genome.names[0]}"
+            else:
+                cause = f"it lies beyond the {genome.lengths[contigs[i]]:,} bp of {interval.contig}; check the build"
+            raise CnvscaleError(f"{interval.where}: {cause}")
+    if not good.any() and (intervals or strict):
+        raise CnvscaleError(f"{label}: no interval lies on a contig such as {genome.names[0]}; check names and build")
+    return Regions((clipped + genome.shifts[contigs, None])[good], [intervals[i].name for i in np.flatnonzero(good)])
+
+
+def read_regions(texts: Iterable[str | os.PathLike[str]], genome: Genome, *, strict: bool = True) -> Regions:
+    given = [os.fspath(text).strip() for text in texts]
+    intervals = [interval for text in given for interval in _from_text(text, genome)]
+    return place(intervals, genome, redacted(" ".join(given)), strict=strict and bool(given))

@@ -1,0 +1,45 @@
+"""Delimited text, as people and spreadsheets save it."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterator
+
+from cnvscale.errors import CnvscaleError
+from cnvscale.storage import Location
+
+_GROUPED = re.compile(r"\d{1,3}([,. '\u00a0\u202f\u2019])\d{3}(\1\d{3})*")
+
+
+def lines_of(text: str) -> list[str]:
+    return text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
+
+
+def separator(lines: list[str]) -> str:
+    """The separator that most lines hold; a space stands for any white space."""
+    filled = [line for line in lines[:200] if line.strip() and not line.lower().startswith("sep=")]
+    counts = Counter({mark: sum(mark in line for line in filled) for mark in "\t;|,"})
+    return next((mark for mark, count in counts.items() if count and 2 * count >= max(len(filled), 1)), " ")
+
+
+def rows_of(file: Location, lines: list[str], *, spaces: bool = True) -> Iterator[tuple[int, list[str]]]:
+    """The rows that hold anything, with their line numbers. Unless `spaces`, a cell may hold spaces."""
+    mark = separator(lines)
+    reader = csv.reader(lines, delimiter="\t" if mark == " " and not spaces else mark, skipinitialspace=mark != "\t")
+    try:
+        for row in reader:
+            if any(cells := [cell.strip() for cell in row]):
+                yield reader.line_num, cells
+    except csv.Error as error:
+        raise CnvscaleError(f"{file}, line {reader.line_num}: {error}; save it as a plain CSV or TSV") from None
+
+
+def whole_number(text: str) -> int | None:
+    """A position, with or without thousands separators. None if it is not one."""
+    if re.fullmatch(r"\d{1,15}(\.00?)?", text, re.ASCII):
+        return int(text.partition(".")[0])
+    return int(re.sub(r"\D", "", text)) if _GROUPED.fullmatch(text) and len(text) < 20 else None
+
+
+def column_name(text: str) -> str:
+    return re.sub(r"[\s_-]+", "_", text.lstrip("#").strip().lower())

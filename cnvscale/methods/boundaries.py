@@ -1,0 +1,71 @@
+"""Sharpen imprecise edges with clipped reads, and find where a gain went when only one junction shows."""
+
+import numpy as np
+
+from cnvscale.arrays import Array, run_starts, spread
+from cnvscale.methods.calls import DISPERSED, GAIN, Source, is_gain
+from cnvscale.methods.evidence import CLIP, LEFT, RIGHT, clip_piles
+
+_MAX_CHANCE = 0.02
+
+
+def _sides(calls: Array, name: str) -> Array:
+    """Where the aligned bases lie at this edge: inside a gain, outside a deletion."""
+    return np.where(is_gain(calls) == (name == "start"), RIGHT, LEFT)
+
+
+def _strongest(calls: Array, name: str, marks: Array, slack: int, bases: float) -> tuple[Array, Array]:
+    """The calls that have a mark in their edge's range, and the best such mark, if chance would rarely put it there.
+
+    A mark is a row of position, side and count; marks are sorted.
+    """
+    low, high = (calls[name][:, None] + calls[f"{name}_range"] + [-slack, slack]).T
+    call, mark = spread(np.searchsorted(marks[:, 0], low), np.searchsorted(marks[:, 0], high, side="right"))
+    as_strong = len(marks) - np.searchsorted(np.sort(marks[:, 2]), marks[mark, 2])
+    chance = as_strong / 2 * (high - low)[call] / bases
+    good = np.flatnonzero((marks[mark, 1] == _sides(calls, name)[call]) & (chance < _MAX_CHANCE))
+    good = good[np.lexsort((-marks[mark[good], 2], call[good]))]
+    good = good[run_starts(call[good])]
+    return call[good], mark[good]
+
+
+def snap_to_clips(calls: Array, rows: Array, bases: float) -> None:
+    keys, counts = clip_piles(rows[rows["kind"] == CLIP])
+    keys, first = np.unique(keys, return_index=True)
+    piles = np.column_stack([keys // 2, keys % 2, counts[first]])[counts[first] >= 2]
+    rough = np.flatnonzero(~calls["precise"])
+    sharp = calls[rough]
+    for name in "start", "end":
+        call, pile = _strongest(sharp, name, piles, 50, bases)
+        sharp[name][call], sharp[f"{name}_range"][call] = piles[pile, 0], 0
+        sharp["clips"][call] += piles[pile, 2]
+        sharp["sources"][call] |= Source.CLIPS.value
+    sharp["precise"] = (np.ptp(sharp["start_range"], axis=1) <= 60) & (np.ptp(sharp["end_range"], axis=1) <= 60)
+    sound = sharp["end"] > sharp["start"]
+    calls[rough[sound]] = sharp[sound]
+
+
+def find_sites(calls: Array, junctions: Array, bases: float) -> None:
+    """A gain from depth alone, with a junction that leads from one of its edges to elsewhere, is a dispersed copy."""
+    junctions = junctions[junctions["fragments"] >= 2]
+    at, side = junctions["at"].ravel(), junctions["side"].ravel()
+    order = np.argsort(at, kind="stable")
+    marks = np.column_stack([at, side, junctions["fragments"].repeat(2)])[order]
+    for name in "start", "end":
+        gains = np.flatnonzero(calls["kind"] == GAIN)
+        call, mark = _strongest(calls[gains], name, marks, 100, bases)
+        call, end = gains[call], order[mark]
+        size = calls["end"][call] - calls["start"][call]
+        far = (at[end ^ 1] < calls["start"][call] - size) | (at[end ^ 1] > calls["end"][call] + size)
+        inside = (np.abs(at[end] - calls[name][call]) < size / 2) & far
+        call, end = call[inside], end[inside]
+        junction = junctions[end // 2]
+        calls["kind"][call], calls["site"][call], calls["inverted"][call] = (
+            DISPERSED,
+            at[end ^ 1],
+            side[end] == side[end ^ 1],
+        )
+        calls[name][call], calls[f"{name}_range"][call] = at[end], junction["range"][np.arange(len(end)), end % 2]
+        for count, source in ("splits", Source.SPLITS), ("pairs", Source.PAIRS):
+            calls[count][call] = junction[count]
+            calls["sources"][call[junction[count] > 0]] |= source.value

@@ -1,0 +1,90 @@
+"""OTSUCNV's adaptive breakpoint search: robust one-sided means, their difference, and its outlying extrema."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cnvscale.arrays import Array, true_runs
+from cnvscale.config import Settings
+from cnvscale.jit import kernel
+
+# Min-max scaling stops at this depth ratio, or one amplicon would flatten everything else.
+_TOP_RATIO = 5.0
+
+
+@dataclass(frozen=True)
+class Search:
+    scale: float
+    window: int
+    min_weight: float
+    low: float
+    high: float
+
+
+@kernel
+def _differences(values: Array, steps: Array, edges: Array, window: int, min_weight: float, out: Array) -> None:
+    for piece in range(len(edges) - 1):
+        start, stop = edges[piece], edges[piece + 1]
+        for direction in (1, -1):
+            # The window slides: its sums are kept relative to the weight of its own first bin.
+            first, end = (start, stop) if direction > 0 else (stop - 1, start - 1)
+            back = 1 if direction < 0 else 0
+            far, total, mass, weight = first, 0.0, 0.0, 1.0
+            for i in range(first, end, direction):
+                if far == i or (i - start) % 16 == 0:  # start afresh now and then, as dividing magnifies rounding
+                    far, total, mass, weight = i + direction, values[i], 1.0, 1.0
+                while far != end and abs(far - i) < window and weight * steps[far + back] >= min_weight:
+                    weight *= steps[far + back]
+                    total, mass, far = total + weight * values[far], mass + weight, far + direction
+                if direction > 0:
+                    out[i] = total / mass
+                elif i + 1 < stop:
+                    out[i + 1] -= total / mass
+                if far != i + direction:
+                    step = steps[i + direction + back]
+                    total, mass, weight = (total - values[i]) / step, (mass - 1) / step, weight / step
+        out[start] = 0.0
+
+
+def mean_differences(values: Array, edges: Array, window: int, min_weight: float) -> Array:
+    """Diff: the robust mean from each bin to the right, less that from the bin before to the left."""
+    out = np.zeros(len(values))
+    steps = np.exp(-(np.diff(values, prepend=0.0) ** 2))
+    _differences(values, steps, edges, window, float(min_weight), out)
+    return out
+
+
+def _scaled(ratio: Array, scale: float) -> Array:
+    return np.minimum(ratio / scale, 1)
+
+
+def fit_search(ratio: Array, edges: Array, settings: Settings) -> Search:
+    """The authors' parameters, which follow the variance of the scaled depth, and the boxplot's fences."""
+    scale = float(np.clip(ratio.max(initial=1), 1, _TOP_RATIO))
+    values = _scaled(ratio, scale)
+    variance = float(values.var()) if len(values) else 0.0
+    window, min_weight, factor = 60, 0.5, 3.5
+    if variance > 0.0005:
+        window = int(min(80, 6000 * variance + 30))
+        min_weight, factor = float(np.clip(1 - 50 * variance, 0.3, 0.7)), max(3, 3.8 - 100 * variance)
+    window = settings.otsu_window or window
+    min_weight = min_weight if settings.otsu_min_weight is None else settings.otsu_min_weight
+    factor = factor if settings.otsu_fence is None else settings.otsu_fence
+    differences = mean_differences(values, edges, window, min_weight)
+    lower, upper = np.quantile(differences, [0.25, 0.75]).tolist() if len(values) else (0, 0)
+    return Search(scale, window, min_weight, lower - factor * (upper - lower), upper + factor * (upper - lower))
+
+
+def find_breakpoints(ratio: Array, edges: Array, search: Search, extrema_span: int) -> Array:
+    """The indices at which a segment starts."""
+    differences = mean_differences(_scaled(ratio, search.scale), edges, search.window, search.min_weight)
+    found = [edges[:-1]]
+    for signed, fence in (differences, search.high), (-differences, -search.low):
+        peak = (signed >= np.r_[-np.inf, signed[:-1]]) & (signed > np.r_[signed[1:], -np.inf])
+        runs = true_runs(signed > fence)
+        peaks = np.flatnonzero(peak & (signed > fence))
+        run = np.searchsorted(runs[:, 0], peaks, side="right") - 1
+        order = np.lexsort((-signed[peaks], run))
+        rank = np.arange(len(peaks)) - np.searchsorted(run, run)
+        found.append(peaks[order][rank < np.maximum((runs[run, 1] - runs[run, 0]) // extrema_span, 1)])
+    return np.unique(np.concatenate(found))

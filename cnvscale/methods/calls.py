@@ -1,0 +1,126 @@
+"""The table in which candidates and calls travel from step to step."""
+
+from enum import IntFlag
+from typing import Literal
+
+import numpy as np
+
+from cnvscale.arrays import Array, spread
+
+DELETION, GAIN, TANDEM, DISPERSED = range(4)
+KINDS = ("deletion", "gain", "tandem", "dispersed")
+UNKNOWN_ORIGIN, GERMLINE, SOMATIC = range(3)
+MAX_QUALITY = 999
+
+
+class Source(IntFlag):
+    DEPTH = 1
+    OTSU = 2
+    OCSVM = 4
+    PAIRS = 8
+    SPLITS = 16
+    CLIPS = 32
+    COHORT = 64
+
+
+class Filter(IntFlag):
+    LowQual = 1
+    Ambiguous = 2
+    GapEdge = 4
+    PileUp = 8
+    NoReads = 16
+    AltContig = 32
+    Insertion = 64
+    NoPairs = 128
+    Shared = 256
+
+
+CALL = np.dtype(
+    [
+        ("start", "i8"),  # flat, 0-based
+        ("end", "i8"),
+        ("kind", "u1"),
+        ("start_range", "i4", 2),  # the 95% interval, relative to start
+        ("end_range", "i4", 2),
+        ("precise", "?"),
+        ("site", "i8"),  # where a dispersed copy lies
+        ("inverted", "?"),
+        ("splits", "i4"),
+        ("pairs", "i4"),
+        ("clips", "i4"),
+        ("fragments", "i4"),  # distinct fragments across the junctions
+        ("sources", "u1"),
+        ("filters", "u2"),
+        ("quality", "f4"),
+        ("ratio", "f4"),  # observed over expected depth
+        ("error", "f4"),  # its standard error
+        ("background", "f4"),  # the ratio of the enclosing event, or 1
+        ("ambiguous", "f4"),  # share of bins whose reads map ambiguously
+        ("normal_copies", "u1"),
+        ("copies", "i4"),
+        ("exact_copies", "f4"),
+        ("changed_copies", "i4"),  # gained or lost against the background
+        ("copy_quality", "u1"),
+        ("fraction", "f4"),  # of the cells that carry it
+        ("origin", "u1"),
+    ]
+)
+
+
+def new_calls(starts: Array, ends: Array, sources: int = 0) -> Array:
+    calls = np.zeros(len(starts), CALL)
+    calls["start"], calls["end"], calls["sources"] = starts, ends, sources
+    return calls
+
+
+def sizes(calls: Array) -> Array:
+    return calls["end"] - calls["start"]  # type: ignore[no-any-return]
+
+
+def is_gain(calls: Array) -> Array:
+    return calls["kind"] != DELETION  # type: ignore[no-any-return]
+
+
+def in_order(calls: Array) -> Array:
+    return calls[np.lexsort((calls["kind"], calls["end"], calls["start"]))]
+
+
+def flag(calls: Array, where: Array, reason: Filter) -> None:
+    calls["filters"][where] |= int(reason)
+
+
+def phred(log_odds: Array) -> Array:
+    """The chance of being wrong, on the Phred scale."""
+    return np.minimum(np.logaddexp(0, log_odds) * 10 / np.log(10), MAX_QUALITY)  # type: ignore[no-any-return]
+
+
+def confidence(shares: Array) -> Array:
+    """In the likeliest of the choices along the last axis, on the Phred scale, in whole numbers up to 99."""
+    return np.rint(-10 * np.log10((1 - shares.max(axis=-1)).clip(10**-9.9)))  # type: ignore[no-any-return]
+
+
+def overlapping(calls: Array, others: Array) -> tuple[Array, Array, Array]:
+    """Each overlapping pair as indices into both tables, and the size of the overlap."""
+    from_calls = _starting_within(calls, others, "left")
+    from_others = _starting_within(others, calls, "right")
+    i, j = np.r_[from_calls[0], from_others[1]], np.r_[from_calls[1], from_others[0]]
+    return i, j, np.minimum(calls["end"][i], others["end"][j]) - np.maximum(calls["start"][i], others["start"][j])
+
+
+def _starting_within(outer: Array, inner: Array, side: Literal["left", "right"]) -> tuple[Array, Array]:
+    order = np.argsort(inner["start"], kind="stable")
+    starts = inner["start"][order]
+    owner, index = spread(np.searchsorted(starts, outer["start"], side), np.searchsorted(starts, outer["end"]))
+    return owner, order[index]
+
+
+def matching(calls: Array, others: Array, share: float = 0.5) -> Array:
+    """For each call, the other of the same direction with the greatest reciprocal overlap, or -1 below `share`."""
+    i, j, overlap = overlapping(calls, others)
+    shares = overlap / np.maximum(sizes(calls)[i], sizes(others)[j])
+    good = np.flatnonzero((shares >= share) & (is_gain(calls)[i] == is_gain(others)[j]))
+    good = good[np.lexsort((-j[good], shares[good], i[good]))]
+    best = np.full(len(calls), -1)
+    last = good[np.r_[i[good][1:] != i[good][:-1], True]] if len(good) else good
+    best[i[last]] = j[last]
+    return best

@@ -1,0 +1,1 @@
+"""What a run hands over: VCF, tables, plots and reports."""

@@ -1,0 +1,44 @@
+"""Users' text, made safe for each place that it is written to."""
+
+import json
+import re
+from typing import Any
+from urllib.parse import quote
+
+
+def _percent_encoded(text: str, unsafe: str) -> str:
+    return re.sub(unsafe, lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode(errors="replace")), text)
+
+
+def file_stem(sample: str) -> str:
+    """No two names share a stem, none leaves the folder, and none is the cohort's."""
+    return _percent_encoded(sample, r'(?i)[\x00-\x1f%/\\:*?"<>|#\[\]]|^[.\-~]|^c(?=ohort$)')
+
+
+def vcf_value(text: str) -> str:
+    return _percent_encoded(text, r'[\x00-\x20%;=,"]')
+
+
+def vcf_contig(name: str) -> str:
+    """Only what the SAM spec forbids in a name, too, is changed."""
+    return _percent_encoded(name, r"""[\\,"'`()\[\]{}<>]|^[*=#]""")
+
+
+def cell(text: str) -> str:
+    """For a tab-separated table, in which a spreadsheet must find no formula."""
+    text = re.sub(r"[\x00-\x1f]", " ", text)
+    return "'" + text if re.match(r'\s*[=+\-@"]', text) else text
+
+
+def provenance(about: dict[str, Any]) -> dict[str, str]:
+    """The version, the reference and the settings, each as one line."""
+    settings = {name: value for name, value in about["settings"].items() if value is not None}
+    return {
+        "source": f"cnvscale {about['version']}",
+        "reference": quote(about["reference"], safe="/:", errors="replace"),
+        "cnvscale_settings": " ".join(f"{name}={quote(_text(value), safe='/:')}" for name, value in settings.items()),
+    }
+
+
+def _text(value: Any) -> str:
+    return "+".join(value) if isinstance(value, list) else value if isinstance(value, str) else json.dumps(value)

@@ -1,0 +1,113 @@
+"""A sample's measures of quality, and which samples of a cohort stand out."""
+
+import json
+from typing import Any
+
+import numpy as np
+
+from cnvscale.genome import Genome
+from cnvscale.methods.calls import is_gain, sizes
+from cnvscale.methods.noise import Noise
+from cnvscale.methods.partition import DISTINCT
+from cnvscale.output.names import provenance
+from cnvscale.output.view import SampleView
+from cnvscale.store.contents import Sample, SampleResult, ScanSummary
+
+MEASURES = {
+    "sample": "Sample",
+    "reads": "Reads counted",
+    "coverage": "Coverage",
+    "sex": "Sex",
+    "purity": "Purity",
+    "ploidy": "Ploidy assumed",
+    "median_insert": "Median insert, bp",
+    "duplicate_share": "Duplicates",
+    "clipped_share": "Clipped reads",
+    "noise": "Noise over counting, at 10 kb",
+    "gc_bias": "GC bias, spread of depth",
+    "smallest_event": "Smallest one-copy loss that depth shows, bp",
+    "deletions": "PASS deletions",
+    "duplications": "PASS duplications",
+    "altered_share": "Genome altered",
+    "skipped_contigs": "Contigs skipped",
+}
+# For each measure that can mark an outlier: the least ratio to the cohort's median that counts, and an offset that
+# keeps small counts from doing so.
+_OUTLYING = {
+    "coverage": (2.0, 0),
+    "noise": (1.5, 0),
+    "deletions": (2.0, 5),
+    "duplications": (2.0, 5),
+    "median_insert": (1.4, 0),
+}
+_MIN_COHORT = 5
+
+
+def smallest_event(noise: Noise, step: float) -> int | None:
+    """The length from which a loss of this step in depth ratio stands out half the time, without junction reads."""
+    bins = np.unique(np.rint(1.1 ** np.arange(190)))
+    expected = bins * noise.reads_per_bin
+    level = np.full(len(bins), 1 - step)
+    shown = noise.support(expected * level, expected, bins, level, np.ones(len(bins))) > DISTINCT + 2
+    return int(bins[shown.argmax()]) * noise.bin_size if shown.any() else None
+
+
+def measures(sample: Sample, scan: ScanSummary, result: SampleResult, genome: Genome, insert: float) -> dict[str, Any]:
+    model, totals = result.fit.model, scan.totals
+    noise, passing = model.noise, result.calls[result.calls["filters"] == 0]
+    bins = np.array([max(10_000 // genome.bin_size, 1)])
+    outermost = passing[passing["background"] == 1]
+    by_gc = model.depth_by_gc[0][~np.isnan(model.depth_by_gc[0])]
+    return {
+        "sample": sample.name,
+        "reads": int(scan.window_reads.sum()),
+        "coverage": round(noise.reads_per_bin * scan.read_length / genome.bin_size, 2) if totals else None,
+        "sex": model.sex or "unknown",
+        "purity": result.purity,
+        "ploidy": model.ploidy,
+        "median_insert": int(insert) if scan.inserts.any() else None,
+        "duplicate_share": round(totals["duplicates"] / (totals["duplicates"] + totals["reads"]), 4)
+        if totals
+        else None,
+        "clipped_share": round(totals["clipped"] / totals["reads"], 4) if totals else None,
+        "noise": round(float(noise.dispersion(bins, bins * noise.reads_per_bin)[0]) / noise.counting, 2),
+        "gc_bias": round(float(by_gc.std()), 3) if len(by_gc) > 1 else None,
+        "smallest_event": smallest_event(noise, result.purity / model.ploidy),
+        "deletions": int((~is_gain(passing)).sum()),
+        "duplications": int(is_gain(passing).sum()),
+        "altered_share": round(
+            float(sizes(outermost).sum() / genome.lengths[model.contig_copies > 0].sum().clip(1)), 4
+        ),
+        "skipped_contigs": int((model.contig_copies == 0).sum()),
+    }
+
+
+def with_outliers(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """Each row with the names of the measures in which it lies far from the others."""
+    reasons: list[list[str]] = [[] for _ in rows]
+    for name, (least, offset) in _OUTLYING.items():
+        known = [i for i, row in enumerate(rows) if row[name] is not None and row[name] + offset > 0]
+        if len(known) >= _MIN_COHORT:
+            logs = np.log([rows[i][name] + offset for i in known])
+            distance = np.abs(logs - np.median(logs))
+            for i in np.flatnonzero(distance > max(np.log(least), 3.5 * 1.4826 * np.median(distance))):
+                reasons[known[i]].append(name)
+    return [row | {"outlier": ",".join(names)} for row, names in zip(rows, reasons, strict=True)]
+
+
+def multiqc(view: SampleView) -> bytes:
+    values = {name: value for name, value in view.measures.items() if name != "sample" and value is not None}
+    document = {
+        "id": "cnvscale",
+        "section_name": "cnvscale",
+        "description": "Copy-number calls and the quality of the depth behind them.",
+        "plot_type": "table",
+        "pconfig": {"id": "cnvscale_table", "title": "cnvscale"},
+        "headers": {
+            name: {"title": MEASURES[name]} | ({"format": "{:,.3g}"} if isinstance(value, float) else {})
+            for name, value in values.items()
+        },
+        "data": {view.sample.name: values},
+        "provenance": provenance(view.result.about),
+    }
+    return json.dumps(document, indent=1).encode()

@@ -1,0 +1,167 @@
+"""The HTML reports: one file each, with its data as JSON and its script and style inline."""
+
+import base64
+import html
+import json
+from importlib.resources import files
+from typing import Any
+
+import numpy as np
+
+from cnvscale.arrays import Array, quotient, running_total
+from cnvscale.genome import Genome
+from cnvscale.methods.calls import is_gain, sizes
+from cnvscale.methods.sharing import carries
+from cnvscale.output.names import file_stem, provenance
+from cnvscale.output.qc import MEASURES
+from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns
+
+# These keep a report under 10 MB. The VCF has every call.
+MOST_CALLS = 8000
+_MOST_GENES = 8
+_MOST_CONTIGS = 2000
+_HEATMAP_COLUMNS = 1000
+_MOST_CELLS = 2_000_000
+_UNKNOWN = 255
+
+
+def calls_to_draw(calls: Array) -> Array:
+    """Indices in order of position: PASS calls before others, and long ones before short."""
+    return np.sort(np.lexsort((-sizes(calls), calls["filters"] > 0))[:MOST_CALLS])
+
+
+def _packed(values: Array, dtype: str = "u1") -> str:
+    return base64.b64encode(np.ascontiguousarray(values, dtype).tobytes()).decode()
+
+
+def _ratio_codes(ratio: Array) -> Array:
+    """Steps of 1/64 up to a ratio of 2.5, and of 6% above it. report.js reverses this."""
+    with np.errstate(divide="ignore"):
+        codes = np.where(ratio <= 2.5, ratio * 64, 160 + np.log(ratio / 2.5) / np.log(1.06))
+    return np.where(np.isnan(ratio), _UNKNOWN, np.rint(codes).clip(0, _UNKNOWN - 1))
+
+
+def _contigs(genome: Genome) -> dict[str, Any]:
+    longest = np.sort(np.argsort(-genome.lengths, kind="stable")[:_MOST_CONTIGS])
+    return {
+        "name": [genome.names[i] for i in longest],
+        "shift": genome.shifts[longest].tolist(),
+        "start": (genome.offsets[longest] * genome.bin_size).tolist(),
+        "end": (genome.shifts + genome.lengths)[longest].tolist(),
+    }
+
+
+def _rows(calls: Array, genome: Genome, genes: list[list[str]], chosen: Array) -> dict[str, list[Any]]:
+    lists = [genes[i] for i in chosen]
+    short = [
+        [*names[:_MOST_GENES], f"and {len(names) - _MOST_GENES} more"] if len(names) > _MOST_GENES else names
+        for names in lists
+    ]
+    return call_columns(calls[chosen], genome, short) | {"flat": calls["start"][chosen].tolist()}
+
+
+def _finite(values: Array) -> list[Any]:
+    return np.where(np.isfinite(values), values.round(3).astype(object), None).tolist()  # type: ignore[no-any-return, call-overload]
+
+
+def _page(kind: str, title: str, data: dict[str, Any]) -> bytes:
+    def asset(name: str) -> str:
+        return files("cnvscale.output").joinpath("assets", name).read_text(encoding="utf-8")
+
+    # With no "<" in it, nothing in the data can end its script element.
+    document = json.dumps(data | {"titles": MEASURES}, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    return (
+        '<!doctype html>\n<html lang="en"><head><meta charset="utf-8">'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">'
+        f"<title>{html.escape(title)} - cnvscale</title><style>{asset('report.css')}</style></head><body>"
+        f"<h1>{html.escape(title)}</h1>{asset(kind + '.html')}"
+        f'<script id="data" type="application/json">{document}</script>'
+        f"<script>{asset('report.js')}{asset(kind + '.js')}</script></body></html>"
+    ).encode(errors="replace")
+
+
+def sample_page(view: SampleView) -> bytes:
+    genome, result, overview = view.genome, view.result, view.overview
+    model, size = result.fit.model, genome.bin_size
+    calls = result.calls[view.drawn]
+    known = np.flatnonzero(~np.isnan(overview.ratio))
+    middles = (overview.edges[known] + overview.edges[known + 1]) // 2
+    reads = view.reads[np.argsort(view.reads["call"], kind="stable")]
+    starts = result.calls["start"][reads["call"]]
+    inserts = view.scan.inserts.sum(axis=0)[:-1].reshape(-1, 10).sum(axis=1)
+    bins = 2 ** np.arange(0, min(genome.bins, 10**7 // size).bit_length())
+    data = {
+        "about": provenance(result.about),
+        "measures": view.measures,
+        "normal": view.sample.normal,
+        "skipped": [genome.names[i] for i in np.flatnonzero(model.contig_copies == 0)[:60]],
+        "contigs": _contigs(genome),
+        "binSize": size,
+        "totalCalls": len(result.calls),
+        "calls": _rows(result.calls, genome, view.genes, view.drawn) | {"normal": calls["normal_copies"].tolist()},
+        "overview": {
+            "bin": _packed(middles, "<u4"),
+            "ratio": _packed(_ratio_codes(overview.ratio[known])),
+            "normal": _packed(model.copies_at(genome, middles)),
+        },
+        "loci": {
+            "edges": _packed(view.loci.edges, "<u4"),
+            "ratio": _packed(_ratio_codes(view.loci.ratio)),
+            "mapq": _packed(np.nan_to_num(view.loci.mapq, nan=_UNKNOWN)),
+        },
+        "reads": {
+            "first": np.searchsorted(reads["call"], np.r_[view.drawn, len(result.calls)]).tolist(),
+            "ends": _packed(
+                (np.column_stack([reads["here"], reads["there"]]) - starts[:, None]).clip(-(2**31), 2**31 - 1), "<i4"
+            ),
+            "kind": _packed(reads["kind"]),
+        },
+        "gc": _finite(model.depth_by_gc),
+        "inserts": np.trim_zeros(inserts, "b").tolist(),
+        "noise": {
+            "size": (bins * size).tolist(),
+            "measured": _finite(model.noise.error(*[bins * model.noise.reads_per_bin] * 2, bins)),
+            "counting": _finite(np.sqrt(model.noise.counting / (bins * model.noise.reads_per_bin))),
+        },
+        "otsu": result.otsu,
+    }
+    return _page("sample", view.sample.name, data)
+
+
+def heatmap_row(view: SampleView) -> Array:
+    overview = view.overview
+    edges = np.linspace(0, view.genome.bins, _HEATMAP_COLUMNS + 1)
+    reads, due = (
+        np.diff(np.interp(edges, overview.edges, running_total(v))) for v in (overview.observed, overview.expected)
+    )
+    return _ratio_codes(np.where(due > 0.2 * due.mean(), quotient(reads, due), np.nan)).astype(np.uint8)
+
+
+def cohort_page(view: CohortView) -> bytes:
+    carried, known = allele_counts(view.sites, view.genotypes)
+    most = min(MOST_CALLS, _MOST_CELLS // len(view.names))
+    chosen = np.sort(np.lexsort((-sizes(view.sites), -carried))[:most])
+    genotypes = view.genotypes[:, chosen]
+    change = (genotypes["copies"] - genotypes["normal_copies"].astype(np.int32)).clip(-2, 2) + 2
+    frequency = quotient(carried, known)
+    columns = _rows(view.sites, view.genome, view.genes, chosen)
+    data = {
+        "about": provenance(view.about),
+        "measures": view.measures,
+        "links": [file_stem(name) + ".report.html" for name in view.names],
+        "contigs": _contigs(view.genome),
+        "length": view.genome.bins * view.genome.bin_size,
+        "heatmap": _packed(view.heatmap),
+        "totalSites": len(view.sites),
+        "spectrum": [
+            np.histogram(frequency[kind], 20, (0, 1))[0].tolist()
+            for kind in (~is_gain(view.sites), is_gain(view.sites))
+        ],
+        "sites": {name: columns[name] for name in ("contig", "start", "end", "type", "kind", "genes", "flat")}
+        | {
+            "frequency": _finite(frequency[chosen]),
+            "carriers": carries(view.sites[chosen], genotypes).sum(axis=0).tolist(),
+        },
+        "changes": _packed(np.where(genotypes["copies"] < 0, _UNKNOWN, change)),
+    }
+    return _page("cohort", f"Cohort of {len(view.names)} samples", data)

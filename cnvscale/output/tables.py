@@ -1,0 +1,128 @@
+"""BED, SEG, the depth track, and the cohort's tables."""
+
+import gzip
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from cnvscale.arrays import Array, covered, quotient, run_starts, running_total, union
+from cnvscale.methods.calls import sizes
+from cnvscale.output.names import cell, file_stem, provenance
+from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, overview_step
+
+# GISTIC drops a sample that has more.
+MAX_SEGMENTS = 2500
+_LEAST_RATIO = 2.0**-5
+
+
+def comments(about: dict[str, Any]) -> str:
+    return "".join(f"#{key}={value}\n" for key, value in provenance(about).items())
+
+
+def _text(value: Any) -> str:
+    return "NA" if value is None else cell(value) if isinstance(value, str) else str(value)
+
+
+def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
+    return "".join("\t".join(map(_text, row)) + "\n" for row in [header, *rows])
+
+
+def _bed(view: SampleView) -> str:
+    """The PASS calls. The fourth to sixth columns are BED's name, score and strand."""
+    columns = call_columns(view.result.calls, view.genome, view.genes)
+    passing = [i for i, verdict in enumerate(columns.pop("filter")) if verdict == "PASS"]
+    scores = [int(quality) for quality in columns.pop("quality")]
+    columns = {name: columns.pop(name) for name in ("contig", "start", "end", "type")} | {
+        "quality": scores,
+        "strand": ["."] * len(scores),
+        **columns,
+    }
+    contigs = columns.pop("contig")
+    rows = ("\t".join([contigs[i], *(_text(values[i]) or "." for values in columns.values())]) + "\n" for i in passing)
+    return comments(view.result.about) + "\t".join(["#contig", *columns]) + "\n" + "".join(rows)
+
+
+def _seg(view: SampleView) -> str:
+    """Each called contig from end to end. Where calls nest, the smaller one shows."""
+    genome, overview = view.genome, view.overview
+    contigs = np.flatnonzero(view.result.fit.model.contig_copies)
+    calls = view.result.calls[view.result.calls["filters"] == 0]
+    calls = calls[np.argsort(-sizes(calls), kind="stable")[: max(MAX_SEGMENTS - len(contigs), 0) // 2]]
+    first, last = genome.shifts[contigs] + genome.origins[contigs], genome.shifts[contigs] + genome.lengths[contigs]
+    edges = np.unique(np.r_[first, last, calls["start"], calls["end"]])
+    reads, due = (
+        np.diff(np.interp(edges, overview.edges * genome.bin_size, running_total(values)))
+        for values in (_outside(view, calls, overview.observed), _outside(view, calls, overview.expected))
+    )
+    ratio = quotient(reads, due, 1)
+    for start, end, value in zip(
+        np.searchsorted(edges, calls["start"]), np.searchsorted(edges, calls["end"]), calls["ratio"], strict=True
+    ):
+        ratio[start:end] = value
+    owner = np.searchsorted(first, edges[:-1], side="right") - 1
+    keep = edges[1:] <= last[owner]
+    contig, starts, ends = contigs[owner[keep]], edges[:-1][keep], edges[1:][keep]
+    columns = (
+        [genome.names[i] for i in contig.tolist()],
+        (starts - genome.shifts[contig] + 1).tolist(),
+        (ends - genome.shifts[contig]).tolist(),
+        (-((starts - ends) // genome.bin_size)).tolist(),
+        (np.log2(ratio[keep].clip(_LEAST_RATIO)).round(4) + 0.0).tolist(),
+    )
+    name = cell(view.sample.name).replace("#", "'#", view.sample.name.startswith("#"))
+    rows = "".join(
+        f"{name}\t{c}\t{start}\t{end}\t{marks}\t{mean}\n" for c, start, end, marks, mean in zip(*columns, strict=True)
+    )
+    return comments(view.result.about) + "ID\tchrom\tloc.start\tloc.end\tnum.mark\tseg.mean\n" + rows
+
+
+def _outside(view: SampleView, calls: Array, values: Array) -> Array:
+    """The overview's values, without the points that a call touches."""
+    edges = view.overview.edges * view.genome.bin_size
+    return values * (covered(union(np.column_stack([calls["start"], calls["end"]])), edges[:-1], edges[1:]) == 0)
+
+
+def _wig(view: SampleView) -> bytes:
+    """The depth ratio in fixed steps. Points that are not known are left out, not 0."""
+    genome, overview = view.genome, view.overview
+    step = overview_step(genome)
+    known = np.flatnonzero(~np.isnan(overview.ratio))
+    contig = genome.contig_of_bin(overview.edges[known])
+    starts = overview.edges[known] * genome.bin_size - genome.shifts[contig]
+    spans = np.minimum(step * genome.bin_size, genome.lengths[contig] - starts)
+    distinct, which = np.unique(np.rint(overview.ratio[known] * 100), return_inverse=True)
+    lines = np.array([f"{value / 100:.2f}\n" for value in distinct.tolist()], object)[which]
+    heads = run_starts(contig, known - np.arange(len(known)), spans)
+    for i, name, start, span in zip(
+        heads.tolist(), contig[heads].tolist(), starts[heads].tolist(), spans[heads].tolist(), strict=True
+    ):
+        lines[i] = (
+            f"fixedStep chrom={genome.names[name]} start={start + 1} step={step * genome.bin_size} span={span}\n{lines[i]}"
+        )
+    title = f'track type=wiggle_0 name="{file_stem(view.sample.name)}" description="depth ratio" graphType=points viewLimits=0:3 autoScale=off\n'
+    return gzip.compress(
+        (title + comments(view.result.about) + "".join(lines.tolist())).encode(errors="replace"), 1, mtime=0
+    )
+
+
+def sample_files(view: SampleView) -> dict[str, bytes]:
+    texts = {"cnv.bed": _bed(view), "seg": _seg(view)}
+    return {ending: text.encode(errors="replace") for ending, text in texts.items()} | {"depth.wig.gz": _wig(view)}
+
+
+def cohort_files(view: CohortView) -> dict[str, bytes]:
+    columns = call_columns(view.sites, view.genome, view.genes)
+    sites = {name: columns[name] for name in ("contig", "start", "end", "type", "genes")}
+    sites["frequency"] = quotient(*allele_counts(view.sites, view.genotypes)).round(4).tolist()
+    copies = view.genotypes["copies"]
+    texts = np.array([*map(str, range(copies.max(initial=0) + 1)), "NA"], object)
+    rows = (
+        "\t".join([*map(_text, site), *texts[copies[:, i]].tolist()]) + "\n"
+        for i, site in enumerate(zip(*sites.values(), strict=True))
+    )
+    files = {
+        "copy_number.tsv": table([*sites, *view.names], []) + "".join(rows),
+        "qc.tsv": table(view.measures[0], (row.values() for row in view.measures)),
+    }
+    return {ending: (comments(view.about) + text).encode(errors="replace") for ending, text in files.items()}

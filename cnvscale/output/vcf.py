@@ -1,0 +1,239 @@
+"""VCF 4.2, with the fields of 4.4 declared in it, since htsjdk rejects a 4.4 header."""
+
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pysam
+
+from cnvscale.arrays import Array, quotient
+from cnvscale.genome import Genome
+from cnvscale.methods.calls import DISPERSED, GERMLINE, SOMATIC, TANDEM, Filter, Source, is_gain
+from cnvscale.output.names import provenance, vcf_contig, vcf_value
+from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns
+
+ALT = {
+    "DEL": "Deletion",
+    "DUP": "Duplication, dispersed or of unknown place",
+    "DUP:TANDEM": "Tandem duplication",
+}
+FILTERS = {
+    Filter.LowQual: "QUAL is under min_quality",
+    Filter.Ambiguous: "Lies mostly in, or between, stretches where reads map ambiguously or depth cannot be corrected",
+    Filter.GapEdge: "Short, from depth alone, and beside a gap or the end of a contig",
+    Filter.PileUp: "A short, tall pile of reads with no junction",
+    Filter.NoReads: "Empty, with no junction reads to tell a deletion from missing data",
+    Filter.AltContig: "A loss from depth alone whose edges have reads linked to an alt or decoy contig",
+    Filter.Insertion: "Looks like the source of a mobile element or of a processed pseudogene",
+    Filter.NoPairs: "MSCNV found no discordant pairs or split reads that fit the region",
+    Filter.Shared: "The samples of the cohort share this departure in depth",
+}
+INFO = {
+    "END": ("1", "Integer", "Last base of the event"),
+    "SVTYPE": ("1", "String", "DEL, DUP, or BND for a junction of a dispersed copy"),
+    "SVLEN": (".", "Integer", "Length; negative for a deletion"),
+    "SVCLAIM": ("A", "String", "D: the copy number changes; J: the ends are joined; DJ: both"),
+    "IMPRECISE": ("0", "Flag", "No read gives both ends to the base"),
+    "CIPOS": ("2", "Integer", "95% interval around POS; in a precise call, the microhomology"),
+    "CIEND": ("2", "Integer", "The same around END"),
+    "EVENT": ("1", "String", "Shared by a dispersed copy and its four breakends"),
+    "EVENTTYPE": ("A", "String", "DUP:DISPERSED for a dispersed copy"),
+    "MATEID": (".", "String", "The other breakend of the junction"),
+    "INSSITE": ("1", "String", "Contig and base after which a dispersed copy lies"),
+    "INVERTED": ("0", "Flag", "The dispersed copy is inverted"),
+    "SOURCES": (".", "String", "What supports the call: " + ", ".join(str(source.name) for source in Source)),
+    "SR": ("1", "Integer", "Fragments with a split read across a junction"),
+    "PE": ("1", "Integer", "Discordant pairs across a junction"),
+    "SC": ("1", "Integer", "Clipped reads that placed an end where no split read did"),
+    "AMBIGUOUS": ("1", "Float", "Share of the event in which reads map ambiguously"),
+    "SOMATIC": ("0", "Flag", "Absent from the matched normal"),
+    "GERMLINE": ("0", "Flag", "Present in the matched normal"),
+    "GENES": (".", "String", "Genes that the event touches"),
+    "AC": ("A", "Integer", "Chromosomes of the cohort that carry it"),
+    "AN": ("1", "Integer", "Chromosomes of the cohort that were genotyped"),
+    "AF": ("A", "Float", "Allele frequency in the cohort"),
+}
+FORMAT = {
+    "GT": ("1", "String", "Genotype; an allele is missing where depth cannot tell which chromosome holds a copy"),
+    "CN": ("1", "Integer", "Copy number; in the tumour cells if the event is somatic"),
+    "CNQ": ("1", "Integer", "Phred-scaled confidence in CN"),
+    "CNF": ("1", "Float", "CN before rounding"),
+    "RDR": ("1", "Float", "Raw ratio of observed to expected depth"),
+    "CF": ("1", "Float", "Share of the cells that carry the event"),
+}
+_LONGEST_TBI = 1 << 29
+
+Record = tuple[int, str]  # the flat position, by which records are sorted, and the line
+
+
+def _header(genome: Genome, about: dict[str, Any], samples: list[str], extra: dict[str, Any]) -> str:
+    lines = ["fileformat=VCFv4.2", *(f"{key}={value}" for key, value in (provenance(about) | extra).items())]
+    lines += [
+        f"contig=<ID={vcf_contig(n)},length={size}>"
+        for n, size in zip(genome.names, genome.lengths.tolist(), strict=True)
+    ]
+    lines += [f'ALT=<ID={name},Description="{text}">' for name, text in ALT.items()]
+    lines += [f'FILTER=<ID={name.name},Description="{text}">' for name, text in FILTERS.items()]
+    for section, fields in ("INFO", INFO), ("FORMAT", FORMAT):
+        lines += [
+            f'{section}=<ID={name},Number={n},Type={kind},Description="{text}">'
+            for name, (n, kind, text) in fields.items()
+        ]
+    columns = "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".split()
+    return "".join(f"##{line}\n" for line in lines) + "\t".join(columns + samples) + "\n"
+
+
+def _anchors(calls: Array, genome: Genome) -> Array:
+    """Per call, the flat bases before it, first and last in it, and on both sides of its insertion site."""
+
+    def on_contig(flat: Array, contig: Array) -> Array:
+        zero = genome.shifts[contig]
+        return flat.clip(zero + genome.origins[contig], zero + genome.lengths[contig] - 1)  # type: ignore[no-any-return]
+
+    own, other = (
+        genome.contig_of(calls["start"]),
+        genome.contig_of((calls["site"] - 1).clip(0, genome.bins * genome.bin_size - 1)),
+    )
+    inside = [on_contig(flat, own) for flat in (calls["start"] - 1, calls["start"], calls["end"] - 1)]
+    return np.column_stack([*inside, on_contig(calls["site"] - 1, other), on_contig(calls["site"], other)])
+
+
+def anchors(calls: Array, genome: Genome) -> Array:
+    """The flat positions whose bases the records need."""
+    places = _anchors(calls, genome)
+    return np.unique(np.r_[places[:, 0], places[calls["kind"] == DISPERSED].ravel()])
+
+
+def genotype(changed: int, normal: int, gain: bool) -> str:
+    if gain and changed > 1:
+        return "/".join(["."] * (normal - 1) + ["1"])
+    changed = min(max(changed, 0), normal)
+    return "/".join(["0"] * (normal - changed) + ["1"] * changed) or "."
+
+
+def _info(values: dict[str, Any]) -> str:
+    return ";".join(key if value is True else f"{key}={value}" for key, value in values.items() if value is not False)
+
+
+def _records(
+    calls: Array, genome: Genome, view: SampleView | CohortView, own: Iterable[tuple[dict[str, Any], str, str]]
+) -> Iterator[Record]:
+    """`own` gives each call's further INFO, its FORMAT and sample columns, and those of its breakends."""
+    columns, places = call_columns(calls, genome, view.genes), _anchors(calls, genome)
+    contigs = genome.contig_of(places)
+    positions = (places - genome.shifts[contigs] + 1).tolist()
+    names = {contig: vcf_contig(genome.names[contig]) for contig in np.unique(contigs).tolist()}
+    fields = {name: calls[name].tolist() for name in ("kind", "fragments", "start_range", "end_range", "inverted")}
+    for i, (extra, samples, breakend_samples) in enumerate(own):
+        kind, svtype, end = fields["kind"][i], columns["type"][i], columns["end"][i]
+        flat, position, chrom = places[i].tolist(), positions[i], [names[contig] for contig in contigs[i].tolist()]
+        name, verdict = f"{svtype}{i + 1}", f"{columns['quality'][i]}\t{columns['filter'][i]}"
+        dispersed, inverted = kind == DISPERSED, fields["inverted"][i]
+        imprecise = {"IMPRECISE": not columns["precise"][i]}
+        event = {"EVENT": name, "EVENTTYPE": "DUP:DISPERSED"} if dispersed else {}
+        (low, high), (end_low, end_high) = fields["start_range"][i], fields["end_range"][i]
+        info = {
+            "END": end,
+            "SVTYPE": svtype,
+            "SVLEN": (end - position[0]) * (1 if svtype == "DUP" else -1),
+            "SVCLAIM": "DJ" if fields["fragments"][i] and not dispersed else "D",
+            **imprecise,
+            "CIPOS": f"{max(low, -position[0])},{high}",
+            "CIEND": f"{end_low},{min(end_high, genome.lengths[contigs[i, 0]] - end)}",
+            **event,
+            "INSSITE": dispersed and vcf_value(f"{chrom[3]}:{position[3]}"),
+            "INVERTED": dispersed and inverted,
+            **extra,
+            "GENES": ",".join(map(vcf_value, view.genes[i])) or False,
+        }
+        alt = "<DUP:TANDEM>" if kind == TANDEM else f"<{svtype}>"
+        yield (
+            flat[0],
+            f"{chrom[0]}\t{position[0]}\t{name}\t{view.bases[flat[0]]}\t{alt}\t{verdict}\t{_info(info)}\t{samples}\n",
+        )
+        if not dispersed:
+            continue
+        # Anchors 2 and 3 have their sequence to the left of the join; 1 and 4, to the right.
+        for one, other in ((3, 2), (4, 1)) if inverted else ((3, 1), (4, 2)):
+            for here, there in (one, other), (other, one):
+                base, bracket = view.bases[flat[here]], "]" if there in (2, 3) else "["
+                mate = f"{bracket}{chrom[there]}:{position[there]}{bracket}"
+                alt = base + mate if here in (2, 3) else mate + base
+                info = {"SVTYPE": "BND", **imprecise, "MATEID": f"{name}_{there}", **event}
+                line = f"{chrom[here]}\t{position[here]}\t{name}_{here}\t{base}\t{alt}\t{verdict}\t{_info(info)}"
+                yield flat[here], f"{line}\t{breakend_samples}\n"
+
+
+def indexed(ending: str, pieces: Iterable[str], genome: Genome, preset: str) -> dict[str, bytes]:
+    """A bgzipped file and its index, by their endings."""
+    needs_csi = bool(genome.lengths.max() >= _LONGEST_TBI)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, ending)
+        with pysam.BGZFile(str(path), "wb1", None) as file:
+            for piece in pieces:
+                file.write(piece.encode(errors="replace"))
+        pysam.tabix_index(str(path), preset=preset, csi=needs_csi)
+        return {found.name: found.read_bytes() for found in sorted(Path(folder).iterdir())}
+
+
+def _files(header: str, records: Iterator[Record], genome: Genome) -> dict[str, bytes]:
+    lines = [line for _, line in sorted(records, key=lambda record: record[0])]
+    return indexed("cnv.vcf.gz", [header, *lines], genome, "vcf")
+
+
+def sample_files(view: SampleView) -> dict[str, bytes]:
+    calls, model = view.result.calls, view.result.fit.model
+    sources = call_columns(calls, view.genome, view.genes)["sources"]
+    names = "splits pairs clips ambiguous origin changed_copies normal_copies copies copy_quality exact_copies ratio fraction"
+
+    def own() -> Iterator[tuple[dict[str, Any], str, str]]:
+        for source, gain, call in zip(sources, is_gain(calls).tolist(), calls[names.split()].tolist(), strict=True):
+            splits, pairs, clips, ambiguous, origin, changed, normal, copies, quality, exact, ratio, fraction = call
+            info = {"SOURCES": source, "SR": splits, "PE": pairs, "SC": clips, "AMBIGUOUS": f"{ambiguous:.2f}"}
+            info |= {"SOMATIC": origin == SOMATIC, "GERMLINE": origin == GERMLINE}
+            alleles = genotype(max(changed, 1), normal, gain)
+            yield (
+                info,
+                f"{':'.join(FORMAT)}\t{alleles}:{copies}:{quality}:{exact:.2f}:{ratio:.3f}:{fraction:.2f}",
+                f"GT\t{alleles}",
+            )
+
+    skipped = [view.genome.names[i] for i in np.flatnonzero(model.contig_copies == 0)]
+    extra = {
+        "cnvscale_sex": model.sex or "unknown",
+        "cnvscale_purity": f"{view.result.purity:g}",
+        "cnvscale_assumed_ploidy": model.ploidy,
+        "cnvscale_normal": vcf_value(view.sample.normal or "none"),
+        "cnvscale_skipped_contigs": ",".join(map(vcf_contig, skipped)) or "none",
+    }
+    header = _header(view.genome, view.result.about, [view.sample.name], extra)
+    return _files(header, _records(calls, view.genome, view, own()), view.genome)
+
+
+def cohort_files(view: CohortView) -> dict[str, bytes]:
+    carried, known = allele_counts(view.sites, view.genotypes)
+    frequency = quotient(carried, known)
+
+    def own() -> Iterator[tuple[dict[str, Any], str, str]]:
+        for i, gain in enumerate(is_gain(view.sites).tolist()):
+            column = view.genotypes[:, i]
+            codes = (
+                (column["copies"].astype(np.int64) << 16)
+                + (column["normal_copies"].astype(np.int64) << 8)
+                + column["quality"]
+            )
+            distinct, which = np.unique(codes, return_inverse=True)
+            alleles, cells = [], []
+            for copies, normal, quality in ((code >> 16, code >> 8 & 255, code & 255) for code in distinct.tolist()):
+                changed = copies - normal if gain else normal - copies
+                alleles.append("/".join("." * max(normal, 1)) if copies < 0 else genotype(changed, normal, gain))
+                cells.append(f"{alleles[-1]}:.:." if copies < 0 else f"{alleles[-1]}:{copies}:{quality}")
+            info = {"AC": int(carried[i]), "AN": int(known[i]), "AF": f"{frequency[i]:.4g}"}
+            texts = ("\t".join(np.array(values, object)[which].tolist()) for values in (cells, alleles))
+            yield info, f"GT:CN:CNQ\t{next(texts)}", f"GT\t{next(texts)}"
+
+    extra = {"cnvscale_assumed_ploidy": view.about["settings"]["ploidy"]}
+    header = _header(view.genome, view.about, view.names, extra)
+    return _files(header, _records(view.sites, view.genome, view, own()), view.genome)

@@ -1,0 +1,119 @@
+"""All that the writers know of a sample or a cohort."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cnvscale.arrays import Array
+from cnvscale.genome import Genome
+from cnvscale.inputs.regions import Regions
+from cnvscale.methods.calls import KINDS, Filter, Source, is_gain, new_calls, overlapping
+from cnvscale.store.contents import Sample, SampleResult, ScanSummary
+
+LOCUS_POINTS = 60
+READ = np.dtype([("call", "i8"), ("here", "i8"), ("there", "i8"), ("kind", "u1")])
+_ORIGINS = ("", "germline", "somatic")
+
+
+@dataclass(frozen=True)
+class Profile:
+    """Depth and MAPQ between edges, which are in bins. NaN where too little is known."""
+
+    edges: Array
+    ratio: Array
+    mapq: Array
+    reads: Array
+    observed: Array
+    expected: Array
+
+
+@dataclass(frozen=True)
+class SampleView:
+    sample: Sample
+    genome: Genome
+    result: SampleResult
+    scan: ScanSummary
+    measures: dict[str, Any]
+    genes: list[list[str]]  # per call
+    bases: dict[int, str]  # by flat position
+    overview: Profile
+    drawn: Array  # the calls that have a row in `loci`
+    loci: Profile
+    reads: Array
+
+
+@dataclass(frozen=True)
+class CohortView:
+    names: list[str]
+    genome: Genome
+    sites: Array
+    genotypes: Array  # samples by sites
+    measures: list[dict[str, Any]]
+    heatmap: Array
+    genes: list[list[str]]
+    bases: dict[int, str]
+    about: dict[str, Any]
+
+
+def overview_step(genome: Genome) -> int:
+    """Bins to a point of the depth track: a round size from 1 kb up, that gives at most 160,000 points."""
+    sizes = (base * 10**power for power in range(3, 10) for base in (1, 2, 5))
+    return next(max(size // genome.bin_size, 1) for size in sizes if genome.bins * genome.bin_size <= 160_000 * size)
+
+
+def locus_edges(calls: Array, genome: Genome) -> Array:
+    """Per call, even steps over it and as much again on each side."""
+    bins, contig = genome.nearest_bins(calls), genome.contig_of(calls["start"])
+    step = -(-3 * (bins[:, 1] - bins[:, 0]) // LOCUS_POINTS)
+    edges = bins.sum(axis=1)[:, None] // 2 + step[:, None] * (np.arange(LOCUS_POINTS + 1) - LOCUS_POINTS // 2)
+    return edges.clip(genome.offsets[contig, None], genome.offsets[contig + 1, None])  # type: ignore[no-any-return]
+
+
+def genes_of(calls: Array, genes: Regions | None) -> list[list[str]]:
+    found: list[dict[str, None]] = [{} for _ in range(len(calls))]
+    if genes:
+        call, gene, _ = overlapping(calls, new_calls(genes.flat[:, 0], genes.flat[:, 1]))
+        order = np.lexsort((gene, genes.flat[gene, 0], call))
+        for i, j in zip(call[order].tolist(), gene[order].tolist(), strict=True):
+            found[i][genes.names[j]] = None
+    return [list(names) for names in found]
+
+
+def _spelled(values: Array, kind: type[Filter] | type[Source]) -> list[list[str]]:
+    names = {value: [str(member.name) for member in kind(value)] for value in np.unique(values).tolist()}
+    return [names[value] for value in values.tolist()]
+
+
+def call_columns(calls: Array, genome: Genome, genes: list[list[str]]) -> dict[str, list[Any]]:
+    """The calls as users see them, in tables, reports and the API. Positions are 0-based and half-open."""
+    contig, start, end = genome.locate(calls)
+
+    def rounded(name: str, digits: int) -> list[float]:
+        return calls[name].astype(float).round(digits).tolist()  # type: ignore[no-any-return]
+
+    return {
+        "contig": [genome.names[i] for i in contig.tolist()],
+        "start": start.tolist(),
+        "end": end.tolist(),
+        "type": np.where(is_gain(calls), "DUP", "DEL").tolist(),
+        "quality": rounded("quality", 1),
+        "filter": [";".join(names) or "PASS" for names in _spelled(calls["filters"], Filter)],
+        "copy_number": calls["copies"].tolist(),
+        "depth_ratio": rounded("ratio", 3),
+        "cell_fraction": rounded("fraction", 2),
+        "kind": [KINDS[kind] for kind in calls["kind"].tolist()],
+        "precise": calls["precise"].tolist(),
+        "split_reads": calls["splits"].tolist(),
+        "pairs": calls["pairs"].tolist(),
+        "sources": [",".join(names) for names in _spelled(calls["sources"], Source)],
+        "origin": [_ORIGINS[origin] for origin in calls["origin"].tolist()],
+        "genes": [",".join(names) for names in genes],
+    }
+
+
+def allele_counts(sites: Array, genotypes: Array) -> tuple[Array, Array]:
+    """Per site, the chromosomes that carry it and those that could be told."""
+    normal = genotypes["normal_copies"].astype(np.int32) * (genotypes["copies"] >= 0)
+    change = (genotypes["copies"] - normal) * np.where(is_gain(sites), 1, -1).astype(np.int32)
+    return change.clip(0, normal).sum(axis=0), normal.sum(axis=0)

@@ -1,0 +1,1 @@
+"""The stages of a run, and the only code that knows Dask."""

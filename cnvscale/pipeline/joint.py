@@ -1,0 +1,154 @@
+"""The steps across samples: learn the bias that they share, merge their sites, and genotype all at all."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cnvscale.arrays import Array, painted, quotient, union
+from cnvscale.errors import CnvscaleError
+from cnvscale.genome import Genome
+from cnvscale.methods import cohort, sharing
+from cnvscale.methods.bias import shared_bias
+from cnvscale.methods.calls import Filter, in_order, matching
+from cnvscale.methods.model import Model
+from cnvscale.pipeline.job import digest
+from cnvscale.pipeline.runner import Runner
+from cnvscale.pipeline.tracks import SPAN, Reader, spans
+from cnvscale.storage import Location
+from cnvscale.store.store import STORE_NAME, Store, open_store
+
+_CELLS_PER_TASK = 10_000
+
+
+@dataclass(frozen=True)
+class Called:
+    """One sample, with its calls."""
+
+    reader: Reader
+    model: Model
+    calls: Array
+    purity: float
+    otsu: dict[str, object]
+
+    @property
+    def is_tumour(self) -> bool:
+        return self.purity < 1 or self.reader.sample.normal is not None
+
+
+@dataclass(frozen=True)
+class Sites:
+    sites: Array
+    table: Array  # samples by sites
+    bias: Array
+
+
+def _merge(_: None, calls: Array) -> Array:
+    return in_order(cohort.merge_sites(calls))
+
+
+def measure(sites: Array, called: Called) -> Array:
+    genome, noise = called.reader.store.genome, called.model.noise
+    intervals = genome.nearest_bins(sites)
+    observed, expected, bins = called.reader.sums(intervals, called.model).T
+    measures = np.zeros(len(sites), cohort.MEASURE)
+    dispersion = noise.dispersion(bins, expected)
+    measures["reads"], measures["expected"] = quotient(observed, dispersion), quotient(expected, dispersion)
+    measures["normal_copies"] = called.model.copies_at(genome, intervals.sum(axis=1) // 2)
+    joined = called.calls[(called.calls["fragments"] > 0) & (called.calls["filters"] == 0)]
+    measures["joined"] = matching(sites, joined) >= 0
+    return measures
+
+
+def _genotype(context: tuple[Array, bool], job: tuple[Array, Array]) -> cohort.Genotypes:
+    return cohort.genotype(*job, context[0], shared_bias=context[1])
+
+
+def genotype_all(runner: Runner, samples: dict[str, Called], min_cohort: int) -> tuple[list[str], Sites]:
+    """Gives the samples that got through, in order of name, and their genotypes."""
+    genome = next(iter(samples.values())).reader.store.genome
+    seeds = np.concatenate([s.calls[(s.calls["filters"] | Filter.LowQual) == Filter.LowQual] for s in samples.values()])
+    bins = seeds["start"] // genome.bin_size
+    groups = [seeds[(bins >= start) & (bins < stop)] for start, stop in genome.groups(SPAN)]
+    sites = np.concatenate([seeds[:0], *runner.map("merge", _merge, None, [group for group in groups if len(group)])])
+    measured = runner.each_sample(
+        lambda name: runner.one("measure", measure, sites, samples[name], name), sorted(samples)
+    )
+    names = list(measured)
+    measures = np.array(list(measured.values()), cohort.MEASURE).reshape(len(names), len(sites))
+    panel = np.array([not samples[name].is_tumour for name in names], bool)
+    step = max(_CELLS_PER_TASK // min(len(names), 100), 1) if names else 1
+    jobs = [(measures[:, at : at + step], sites[at : at + step]) for at in range(0, max(len(sites), 1), step)]
+    parts = runner.map("genotype", _genotype, (panel, bool(panel.sum() >= min_cohort)), jobs)
+    table = np.concatenate([part.table for part in parts], axis=1)
+    return names, Sites(sites, table, np.concatenate([part.bias for part in parts]))
+
+
+def call_jointly(
+    runner: Runner, samples: dict[str, Called], min_cohort: int, min_quality: float
+) -> tuple[dict[str, Called], Sites]:
+    """Each sample's calls as the cohort amends them, and the sites that someone carries."""
+    names, found = genotype_all(runner, samples, min_cohort)
+    votes = np.zeros((2, len(found.sites)), np.int64)
+    for name, genotypes in zip(names, found.table, strict=True):
+        votes += sharing.votes(samples[name].calls, found.sites, genotypes, is_tumour=samples[name].is_tumour)
+    amended = {}
+    for name, genotypes in zip(names, found.table, strict=True):
+        sample = samples[name]
+        if sample.is_tumour:
+            sharing.copy_own_calls(sample.calls, found.sites, genotypes)
+            amended[name] = sample
+        else:
+            amended[name] = replace(
+                sample, calls=sharing.amend(sample.calls, found.sites, genotypes, votes, min_quality)
+            )
+    kept = sharing.established(votes)
+    return amended, Sites(found.sites[kept], found.table[:, kept], found.bias[kept])
+
+
+def _learn_span(context: tuple[str, list[tuple[Reader, Model, Array]]], span: tuple[int, int]) -> None:
+    (name, members), (start, stop) = context, span
+    low, high = members[0][0].widened(start, stop, 2000)
+    observed, expected = np.zeros(high - low, np.int64), np.zeros(high - low, np.float32)
+    for reader, model, variants in members:
+        track, normal = reader.track(low, high, model), ~painted(variants, low, high)
+        observed += track.observed * normal
+        expected += track.expected * normal
+    counting = float(np.mean([min(model.noise.counting, model.noise.dispersions[0]) for _, model, _ in members]))
+    pooled = observed.clip(None, 2**31 - 1).astype(np.int32)
+    bias = shared_bias(pooled, expected, track.edges, counting)[start - low : stop - low]
+    reader.store.put(f"bias/{name}/{start // SPAN}", {"bias": bias.clip(None, 60_000).astype(np.float16)})
+
+
+def learn_bias(runner: Runner, name: str, members: list[Called], variants: list[Array]) -> None:
+    """Pool the members' depth outside their variants, and store the bias under a name."""
+    store = members[0].reader.store
+    pool = [(m.reader, m.model, union(store.genome.nearest_bins(v))) for m, v in zip(members, variants, strict=True)]
+    runner.map("bias", _learn_span, (name, pool), spans(store.genome.bins))
+    store.put(f"bias/{name}/done", {})
+
+
+def has_bias(store: Store, name: str) -> bool:
+    return store.fields(f"bias/{name}/done") is not None
+
+
+def open_panel(root: Location, ours: Genome) -> tuple[Store, str]:
+    """A finished cohort's store, and the name of its bias."""
+    opened = open_store(root) or open_store(root / STORE_NAME)
+    run = opened[0].fields("run") if opened else None
+    if not opened or not run or not run["bias"]:
+        raise CnvscaleError(f"{root}: not a finished cohort with a bias model; call enough samples together first")
+    if not opened[0].genome.same_as(ours):
+        raise CnvscaleError(f"{root}: the panel has other contigs or bins than these samples; use one of this build")
+    return opened[0], run["bias"]
+
+
+def borrow_bias(store: Store, panel: Store, theirs: str) -> str:
+    """Copy a panel's bias, so that plots and genotypes still come from this store alone."""
+    name = digest("panel", theirs)
+    if not has_bias(store, name):
+        for span in range(len(spans(store.genome.bins))):
+            if (fields := panel.fields(f"bias/{theirs}/{span}")) is None:
+                raise panel.damaged(f"records/bias/{theirs}/{span}")
+            store.put(f"bias/{name}/{span}", fields)
+        store.put(f"bias/{name}/done", {})
+    return name

@@ -1,0 +1,112 @@
+"""The reference's part of a run: checking it against the reads, and putting its GC into the store."""
+
+import threading
+from collections.abc import Sequence
+
+import numpy as np
+
+from cnvscale.arrays import Array
+from cnvscale.errors import CnvscaleError
+from cnvscale.genome import Genome, is_accessory, match_names
+from cnvscale.methods.track import NO_GC
+from cnvscale.pipeline.job import digest
+from cnvscale.pipeline.runner import Runner
+from cnvscale.reads.fasta import Fasta
+from cnvscale.store.contents import ReferenceSummary
+from cnvscale.store.store import Store
+
+
+def check_contigs(
+    label: object, names: Sequence[str], lengths: Array, needed: Array, other: Fasta | Genome, other_label: object
+) -> None:
+    """Shared contigs must agree in length, and the needed ones must be there, unless they are never called."""
+    found = match_names(names, other.names)
+    cure = "use the reference that the reads were aligned to"
+    for i in np.flatnonzero((found >= 0) & (other.lengths[found] != lengths)):
+        # hg19 and GRCh37 differ in their mitochondrion alone.
+        if not is_accessory(names[i]) or len(names) == 1:
+            raise CnvscaleError(
+                f"{label}: {names[i]} has {lengths[i]:,} bp, but {other.lengths[found[i]]:,} in {other_label}, "
+                f"so the genome builds differ; {cure}"
+            )
+    missing = [names[i] for i in needed[found[needed] < 0]]
+    if called := [name for name in missing if not is_accessory(name)] or (
+        missing if len(missing) == len(needed) else []
+    ):
+        raise CnvscaleError(f"{label}: has data on {called[0]}, which {other_label} lacks; {cure}")
+
+
+def contigs_in(fasta: Fasta, genome: Genome) -> Array:
+    """For each contig of the genome, that of the FASTA, or -1."""
+    found = match_names(genome.names, fasta.names)
+    return np.where((found >= 0) & (fasta.lengths[found] >= genome.lengths), found, -1)
+
+
+def write_annotations(store: Store, block: int, gc: Array, mappability: Array | None = None) -> tuple[Array, int]:
+    """Gives the checksums, and the number of bins of autosomal sequence."""
+    genome = store.genome
+    contigs, first, last = genome.pieces(*store.blocks[block])
+    autosome = np.repeat(genome.autosomes[contigs], last - first)
+    tracks = {"bin_gc": gc} | ({} if mappability is None else {"bin_mappability": mappability})
+    return store.write_chunks(None, block, tracks), int(np.count_nonzero(autosome & (gc != NO_GC)))
+
+
+def gc_of(fasta: Fasta, genome: Genome, found: Array, start: int, stop: int) -> Array:
+    contigs, first, last = genome.pieces(start, stop)
+    starts = first * genome.bin_size - genome.shifts[contigs]
+    stops = np.minimum(last * genome.bin_size - genome.shifts[contigs], genome.lengths[contigs])
+    gc, known = np.full(stop - start, NO_GC, np.uint8), found[contigs] >= 0
+    fasta.count_gc(found[contigs[known]], starts[known], stops[known], first[known] - start, genome.bin_size, gc)
+    return gc
+
+
+def _gc_block(context: tuple[Store, Fasta, Array], block: int) -> tuple[Array, int]:
+    store, fasta, found = context
+    return write_annotations(store, block, gc_of(fasta, store.genome, found, *store.blocks[block]))
+
+
+def record_reference(
+    store: Store, key: str, source: str, blocks: list[tuple[Array, int]], has_gc: bool
+) -> ReferenceSummary:
+    checksums = np.array([checksum for checksum, _ in blocks])
+    summary = ReferenceSummary(key, source, checksums, has_gc, sum(bins for _, bins in blocks))
+    store.put("reference", summary)
+    return summary
+
+
+def prepare_reference(runner: Runner, store: Store, fasta: Fasta | None) -> ReferenceSummary:
+    key = digest(fasta and fasta.stamp)
+    if (stored := store.reference()) and stored.fingerprint == key:
+        return stored
+    if fasta is None:
+        return record_reference(store, key, "", [], has_gc=False)
+    context = store, fasta, contigs_in(fasta, store.genome)
+    blocks = runner.map("reference", _gc_block, context, range(len(store.blocks)))
+    return record_reference(store, key, str(fasta.file), blocks, has_gc=True)
+
+
+def _checksums(fasta: Fasta, contigs: list[int]) -> list[str]:
+    return [fasta.checksum(contig) for contig in contigs]
+
+
+class Checksums:
+    """The M5 of the FASTA's contigs, each worked out once a run."""
+
+    def __init__(self, runner: Runner, fasta: Fasta) -> None:
+        self.runner, self.fasta = runner, fasta
+        self._known: dict[int, str] = {}
+        self._lock = threading.Lock()
+
+    def verify(self, label: object, wanted: dict[str, str]) -> None:
+        found = match_names(list(wanted), self.fasta.names).tolist()
+        with self._lock:
+            todo = [contig for contig in found if contig >= 0 and contig not in self._known]
+            batches = [todo[i::32] for i in range(min(len(todo), 32))]
+            for batch, sums in zip(batches, self.runner.map("checksum", _checksums, self.fasta, batches), strict=True):
+                self._known |= zip(batch, sums, strict=True)
+        for (name, checksum), contig in zip(wanted.items(), found, strict=True):
+            if self._known.get(contig, checksum) != checksum:
+                raise CnvscaleError(
+                    f"{label}: the checksum (M5) of {name} differs from that of {self.fasta.file}; "
+                    "use the reference that the CRAM was made with"
+                )

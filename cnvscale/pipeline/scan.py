@@ -1,0 +1,129 @@
+"""The plan and scan stages: from one sample's alignments to its chunks and completion records."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cnvscale.arrays import Array
+from cnvscale.errors import CnvscaleError
+from cnvscale.genome import is_accessory
+from cnvscale.pipeline.reference import Checksums, check_contigs
+from cnvscale.pipeline.runner import Runner
+from cnvscale.reads.alignments import Alignments, open_alignments, split_index
+from cnvscale.reads.header import Header
+from cnvscale.reads.index import Index
+from cnvscale.reads.probe import check_read_kind, probe
+from cnvscale.reads.scan import Scan, byte_ranges, rules_for
+from cnvscale.reads.walker import Rules
+from cnvscale.store import records
+from cnvscale.store.contents import BlockSummary, Sample, ScanSummary
+from cnvscale.store.schema import SAMPLE_TRACKS
+from cnvscale.store.store import Store
+
+Opened = tuple[Alignments, Header, Index]
+
+
+@dataclass(frozen=True)
+class Input:
+    path: str
+    size: int
+    stamp: str
+    opened: Opened | None  # kept for the first few samples only, as it can take megabytes
+
+
+@dataclass(frozen=True)
+class Plan:
+    alignments: Alignments
+    rules: Rules
+    ranges: list[Array]  # per block
+    checksums: dict[str, str]
+
+
+def plan(context: tuple[Store, int, bool], given: Input) -> Plan:
+    store, min_mapq, whole_genome = context
+    file, index_file = split_index(given.path)
+    alignments, header, index = given.opened or open_alignments(file, given.size, index_file)
+    check_contigs(file, header.names, header.lengths, index.contigs, store.genome, "the other samples' header")
+    rules = probe(alignments, index, rules_for(header, store.genome, min_mapq), whole_genome=whole_genome)
+    names = (header.names[contig] for contig in index.contigs) if header.checksums else ()
+    checksums = {name: header.checksums[name] for name in names if name in header.checksums and not is_accessory(name)}
+    return Plan(alignments, rules, byte_ranges(index, rules, store.genome, store.blocks), checksums)
+
+
+def write_block(
+    store: Store, sample: Sample, block: int, counts: Array, totals: dict[str, int], inserts: Array, rows: Array
+) -> BlockSummary:
+    genome, (start, stop) = store.genome, store.blocks[block]
+    checksums = store.write_chunks(sample.row, block, dict(zip(SAMPLE_TRACKS, counts, strict=True)))
+    reads = counts[0].clip(0)
+    contigs, first, _ = genome.pieces(start, stop)
+    windows = np.arange(start - start % genome.window, stop, genome.window)
+    summary = BlockSummary(
+        checksums,
+        totals,
+        inserts,
+        contigs[np.add.reduceat(reads, first - start) > 0],
+        start // genome.window,
+        np.add.reduceat(reads, (windows - start).clip(0)),
+    )
+    store.put(f"scans/{sample.fingerprint}/{block}", summary, rows=rows)
+    return summary
+
+
+def scan_block(context: tuple[Store, Sample, Alignments, Rules], job: tuple[int, Array]) -> BlockSummary:
+    (store, sample, alignments, rules), (block, ranges) = context, job
+    scan = Scan(alignments, rules, *store.blocks[block])
+    for first, last in ranges.tolist():
+        scan.read(first, last)
+    return write_block(store, sample, block, scan.tally.counts, scan.totals, scan.tally.inserts, scan.rows)
+
+
+def _finished_block(context: tuple[Store, Sample], block: int) -> BlockSummary:
+    store, sample = context
+    name = f"scans/{sample.fingerprint}/{block}"
+    if (fields := store.fields(name)) is None:
+        raise store.damaged(f"records/{name}")
+    return records.build(BlockSummary, fields)
+
+
+def summarise(store: Store, sample: Sample, blocks: list[BlockSummary]) -> ScanSummary:
+    genome = store.genome
+    has_reads = np.zeros(len(genome.names), bool)
+    window_reads = np.zeros(-(-genome.bins // genome.window), np.int64)
+    for block in blocks:
+        has_reads[block.contigs] = True
+        window_reads[block.first_window : block.first_window + len(block.window_reads)] += block.window_reads
+    totals = {name: sum(block.totals[name] for block in blocks) for name in blocks[0].totals}
+    inserts = np.zeros(blocks[0].inserts.shape, np.int64)
+    for block in blocks:
+        inserts += block.inserts
+    if totals:
+        check_read_kind(sample.source, totals)
+    summary = ScanSummary(np.array([block.checksums for block in blocks]), totals, inserts, has_reads, window_reads)
+    store.put(f"scans/{sample.fingerprint}/summary", summary)
+    return summary
+
+
+def _stamp(_: None, path: str) -> str:
+    return split_index(path)[0].stat()[1]
+
+
+def scan_sample(
+    runner: Runner, store: Store, sample: Sample, given: Input, checksums: Checksums | None, min_mapq: int, whole: bool
+) -> ScanSummary:
+    finished = sorted(store.finished_blocks(sample))
+    planned = runner.one("plan", plan, (store, min_mapq, whole), given, sample.name)
+    if checksums:
+        checksums.verify(sample.source, planned.checksums)
+    blocks = dict(zip(finished, runner.map("resume", _finished_block, (store, sample), finished), strict=True))
+    # The longest first, so that no core waits for one late task.
+    jobs = sorted(
+        ((block, ranges) for block, ranges in enumerate(planned.ranges) if block not in blocks),
+        key=lambda job: -np.diff(job[1]).sum(),
+    )
+    context = store, sample, planned.alignments, planned.rules
+    scanned = runner.map("scan", scan_block, context, jobs, sample.name, lambda block: block.totals["records"])
+    blocks |= {block: summary for (block, _), summary in zip(jobs, scanned, strict=True)}
+    if runner.one("plan", _stamp, None, given.path) != given.stamp:
+        raise CnvscaleError(f"{sample.source}: the file changed while it was read; run again once it is complete")
+    return summarise(store, sample, [blocks[block] for block in range(len(store.blocks))])

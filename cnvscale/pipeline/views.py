@@ -1,0 +1,58 @@
+"""Gather from the store what plots and reports show."""
+
+import numpy as np
+
+from cnvscale.arrays import Array, quotient, spread
+from cnvscale.methods.calls import new_calls
+from cnvscale.methods.evidence import CLIP, PAIR
+from cnvscale.methods.model import Model
+from cnvscale.output.view import READ, Profile
+from cnvscale.pipeline.tracks import Reader
+
+_MOST_READS = 40
+
+
+def profile_of(sums: Array, edges: Array) -> Profile:
+    """From the rows that `Reader.sums` gives with MAPQ."""
+    observed, expected, bins, reads, mapq = np.moveaxis(sums, -1, 0)
+    ratio = np.where(4 * bins >= np.diff(edges), quotient(observed, expected, np.nan), np.nan)
+    return Profile(
+        edges, ratio.astype(np.float32), quotient(mapq, reads, np.nan).astype(np.float32), reads, observed, expected
+    )
+
+
+def profile(reader: Reader, model: Model, edges: Array) -> Profile:
+    """Depth and MAPQ between edges, which are in bins."""
+    return profile_of(reader.sums(np.column_stack([edges[:-1], edges[1:]]), model, mapq=True), edges)
+
+
+def junction_reads(reader: Reader, rows: Array, calls: Array) -> Array:
+    """A few split reads and discordant pairs that end near each call's edges."""
+    rows = rows[(rows["kind"] != CLIP) & ((rows["kind"] != PAIR) | (rows["size"] > reader.limits[rows["group"], 0]))]
+    ends = np.r_[rows["here"], rows["there"]]
+    order = np.argsort(ends)
+    reach = max(int(reader.limits[:, 0].max()) - 100, 100)
+    edges = np.r_[calls["start"], calls["end"]]
+    first = np.searchsorted(ends[order], edges - reach)
+    owner, index = spread(first, np.minimum(np.searchsorted(ends[order], edges + reach), first + 10 * _MOST_READS))
+    call, row = np.divmod(
+        np.unique(owner % max(len(calls), 1) * len(rows) + order[index] % max(len(rows), 1)), max(len(rows), 1)
+    )
+    rank, count = np.arange(len(call)) - np.searchsorted(call, call), np.bincount(call, minlength=len(calls))[call]
+    keep = rank % -(-count // _MOST_READS) == 0
+    found = np.zeros(keep.sum(), READ)
+    found["call"] = call[keep]
+    for name in "here", "there", "kind":
+        found[name] = rows[name][row[keep]]
+    return found
+
+
+def locus_reads(reader: Reader, calls: Array, start: int, stop: int) -> Array:
+    """The junction reads at the edges of a range of bins, and of the calls around it."""
+    size = reader.store.genome.bin_size
+    rows = reader.store.read_rows(*reader.widened(start, stop, stop - start + 1000), reader.sample)
+    found = junction_reads(
+        reader, rows, np.concatenate([calls, new_calls(np.array([start * size]), np.array([stop * size]))])
+    )
+    found["call"] = 0
+    return np.unique(found)

@@ -1,0 +1,137 @@
+"""The last stage: each sample's files, and the cohort's."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cnvscale.arrays import Array
+from cnvscale.inputs.regions import Regions
+from cnvscale.methods.calls import is_gain
+from cnvscale.methods.evidence import ROW
+from cnvscale.output import qc, report, tables, vcf
+from cnvscale.output.names import file_stem
+from cnvscale.output.view import LOCUS_POINTS, CohortView, Profile, SampleView, genes_of, locus_edges, overview_step
+from cnvscale.pipeline.joint import Called, Sites
+from cnvscale.pipeline.reference import contigs_in
+from cnvscale.pipeline.runner import Runner
+from cnvscale.pipeline.tracks import SPAN
+from cnvscale.pipeline.views import junction_reads, profile_of
+from cnvscale.reads.fasta import Fasta
+from cnvscale.storage import Location
+from cnvscale.store.contents import Fit, SampleResult
+from cnvscale.store.store import Store
+
+
+@dataclass(frozen=True)
+class Destination:
+    out: Location
+    store: Store
+    fasta: Fasta | None
+    genes: Regions | None
+    about: dict[str, Any]
+
+    def bases(self, calls: Array) -> dict[int, str]:
+        genome, flat = self.store.genome, vcf.anchors(calls, self.store.genome)
+        if self.fasta is None:
+            return dict.fromkeys(flat.tolist(), "N")
+        contig = genome.contig_of(flat)
+        found = self.fasta.bases(contigs_in(self.fasta, genome)[contig], flat - genome.shifts[contig])
+        return dict(zip(flat.tolist(), found, strict=True))
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """One group of contigs' part of a sample's pictures."""
+
+    overview: Array
+    loci: Array
+    reads: Array
+    bases: dict[int, str]
+
+
+def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Array]) -> Drawing:
+    (destination, called), ((start, stop), drawn) = context, job
+    reader, genome = called.reader, called.reader.store.genome
+    grid, loci = genome.grid(start, stop, overview_step(genome)), locus_edges(called.calls[drawn], genome)
+    intervals = np.column_stack([np.r_[grid[:-1], loci[:, :-1].ravel()], np.r_[grid[1:], loci[:, 1:].ravel()]])
+    sums = reader.sums(intervals, called.model, mapq=True).astype(np.float32)
+    rows = reader.store.read_rows(start, stop, reader.sample) if len(drawn) else np.zeros(0, ROW)
+    reads = junction_reads(reader, rows, called.calls[drawn])
+    reads["call"] = drawn[reads["call"]]
+    bins = called.calls["start"] // genome.bin_size
+    bases = destination.bases(called.calls[(bins >= start) & (bins < stop)])
+    return Drawing(sums[: len(grid) - 1], sums[len(grid) - 1 :].reshape(-1, LOCUS_POINTS, 5), reads, bases)
+
+
+def write_files(context: tuple[Destination, Called], job: tuple[Array, list[Drawing]]) -> tuple[dict[str, Any], Array]:
+    (destination, called), (drawn, parts) = context, job
+    reader, genome, calls = called.reader, destination.store.genome, called.calls
+    sample = reader.sample
+    overview = profile_of(
+        np.concatenate([p.overview for p in parts]), genome.grid(0, genome.bins, overview_step(genome))
+    )
+    loci: Profile = profile_of(np.concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
+    fit = Fit(called.model, reader.masked, reader.bias)
+    result = SampleResult(sample.fingerprint, fit, calls, called.purity, called.otsu, destination.about)
+    measures = qc.measures(sample, reader.scan, result, genome, reader.insert)
+    view = SampleView(
+        sample,
+        genome,
+        result,
+        reader.scan,
+        measures,
+        genes_of(calls, destination.genes),
+        {flat: base for part in parts for flat, base in part.bases.items()},
+        overview,
+        drawn,
+        loci,
+        np.concatenate([part.reads for part in parts]),
+    )
+    files = vcf.sample_files(view) | tables.sample_files(view) | {"report.html": report.sample_page(view)}
+    files["qc_mqc.json"] = qc.multiqc(view)
+    destination.out.write_all({f"{file_stem(sample.name)}.{ending}": data for ending, data in files.items()})
+    destination.store.put(f"results/{sample.row}", result)
+    return measures, report.heatmap_row(view)
+
+
+def write_sample(runner: Runner, destination: Destination, called: Called) -> tuple[dict[str, Any], Array]:
+    """Gives its QC measures, and its row of the cohort's heatmap."""
+    genome, name = destination.store.genome, called.reader.sample.name
+    drawn = report.calls_to_draw(called.calls)
+    bins = called.calls["start"][drawn] // genome.bin_size
+    jobs = [(group, drawn[slice(*np.searchsorted(bins, group))]) for group in genome.groups(SPAN)]
+    parts = runner.map("draw", draw, (destination, called), jobs, name)
+    written = runner.one("write", write_files, (destination, called), (drawn, parts), name)
+    runner.progress.advance(name, "done")
+    return written
+
+
+def write_cohort(
+    destination: Destination, names: list[str], found: Sites, measures: list[dict[str, Any]], heatmap: Array
+) -> None:
+    genome, sites = destination.store.genome, found.sites
+    view = CohortView(
+        names,
+        genome,
+        sites,
+        found.table,
+        measures,
+        heatmap,
+        genes_of(sites, destination.genes),
+        destination.bases(sites),
+        destination.about,
+    )
+    files = vcf.cohort_files(view) | tables.cohort_files(view) | {"report.html": report.cohort_page(view)}
+    destination.out.write_all({f"cohort.{ending}": data for ending, data in files.items()})
+    contig, start, end = genome.locate(sites)
+    values = {
+        "sample_name": np.array(names, object),
+        "site_contig": np.array(genome.names, object)[contig],
+        "site_start": start,
+        "site_end": end,
+        "site_type": np.where(is_gain(sites), "DUP", "DEL").astype(object),
+        "copy_number": found.table["copies"].T,
+        "copy_number_quality": found.table["quality"].T,
+    }
+    destination.store.write_cohort(values, destination.about)

@@ -1,0 +1,1 @@
+"""Alignments and the reference: BGZF, indexes, the record walker, CRAM and FASTA."""

@@ -1,0 +1,63 @@
+"""Little-endian numbers and names out of byte arrays, for kernels. Callers check the bounds."""
+
+import numpy as np
+
+from cnvscale.arrays import Array
+from cnvscale.jit import helper
+
+_HASH_MASK = (1 << 55) - 1
+
+
+# Unsigned indices spare the test for negative ones, so that the byte loads fuse into one.
+@helper
+def u16(data: Array, at: int) -> int:
+    i = np.uint64(at)
+    return np.int64(np.uint16(data[i] | (data[i + np.uint64(1)] << 8)))  # type: ignore[return-value]
+
+
+@helper
+def i32(data: Array, at: int) -> int:
+    return np.int64(np.int32(u16(data, at) | (u16(data, at + 2) << 16)))  # type: ignore[return-value]
+
+
+@helper
+def u32(data: Array, at: int) -> int:
+    return i32(data, at) & 0xFFFFFFFF
+
+
+@helper
+def i64(data: Array, at: int) -> int:
+    return u32(data, at) | (i32(data, at + 4) << 32)
+
+
+@helper
+def hash_until(data: Array, at: int, end: int, stop: int) -> tuple[int, int]:
+    """The hash of the bytes before `stop`, and where they end."""
+    value = 0
+    while at < end and data[at] != stop:
+        value = (value * 131 + data[at]) & _HASH_MASK
+        at += 1
+    return value, at
+
+
+@helper
+def look_up(table: Array, key: int) -> int:
+    """The index that `name_table` gave the name with this hash, or -1."""
+    low, high = 0, table.shape[1]
+    while low < high:
+        middle = (low + high) // 2
+        if table[0, middle] < key:
+            low = middle + 1
+        else:
+            high = middle
+    return table[1, low] if low < table.shape[1] and table[0, low] == key else -1  # type: ignore[no-any-return]
+
+
+def name_table(names: list[str]) -> Array:
+    """Sorted hashes over the indices of their names."""
+    padded = np.array([name.encode() for name in names], bytes)
+    hashes = np.zeros(len(names), np.int64)
+    for column in padded.view(np.uint8).reshape(len(names), padded.itemsize).T:
+        hashes = np.where(column > 0, (hashes * 131 + column) & _HASH_MASK, hashes)
+    order = np.argsort(hashes)
+    return np.stack([hashes[order], order])

@@ -1,0 +1,105 @@
+"""CRAM containers to BAM records, through the htslib that pysam ships.
+
+htslib is called directly because pysam holds the GIL while it decodes. Bases and qualities are not asked for, so
+no reference is read, and none can be downloaded.
+"""
+
+import ctypes
+from collections.abc import Iterator
+from contextlib import ExitStack
+from typing import Any
+
+import numpy as np
+from pysam import libchtslib
+
+from cnvscale.arrays import Array
+from cnvscale.jit import kernel
+
+EOF_CONTAINERS = {
+    2: bytes.fromhex("0b000000ffffffff0fe0454f460000000001000001000606010001000100"),
+    3: bytes.fromhex("0f000000ffffffff0fe0454f4600000000010005bdd94f0001000606010001000100ee63014b"),
+}
+_OPTIONS = b"cram,decode_md=0,required_fields=0x19fe"  # all but QNAME, SEQ and QUAL
+_BATCH = 1 << 20  # words
+_MORE, _END, _DAMAGED, _TOO_LONG = range(4)
+
+
+class CramError(Exception):
+    pass
+
+
+class LongRecordError(Exception):
+    pass
+
+
+def _bind(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.CFUNCTYPE(result, *arguments)((name, _library))
+
+
+_library = ctypes.CDLL(libchtslib.__file__)
+_pointer, _text, _int = ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int
+_parse_format = _bind("hts_parse_format", _int, ctypes.c_void_p, _text)
+_open = _bind("hts_open_format", _pointer, _text, _text, ctypes.c_void_p)
+_close = _bind("hts_close", _int, _pointer)
+_read_header = _bind("sam_hdr_read", _pointer, _pointer)
+_header_text = _bind("sam_hdr_str", _text, _pointer)
+_free_header = _bind("sam_hdr_destroy", None, _pointer)
+_new_record = _bind("bam_init1", _pointer)
+_free_record = _bind("bam_destroy1", None, _pointer)
+_read_record = _bind("sam_read1", _int, _pointer, _pointer, _pointer)
+_copy = ctypes.CFUNCTYPE(_pointer, _pointer, _pointer, _pointer)(ctypes.cast(ctypes.memmove, ctypes.c_void_p).value)  # type: ignore[arg-type]
+_bind("hts_set_log_level", None, _int)(0)  # faults are reported by our own messages
+_format = ctypes.create_string_buffer(64)  # an htsFormat
+_parse_format(_format, _OPTIONS)
+
+
+@kernel
+def _decode(read: Any, copy: Any, file: int, header: int, record: Array, out: Array) -> tuple[int, int]:
+    """Write records in BAM's layout until a batch is full. `record` is htslib's bam1_t, as 32-bit words."""
+    at = 0
+    while at < _BATCH:
+        status = read(file, header, record.ctypes.data)
+        if status < 0:
+            return _END if status == -1 else _DAMAGED, at
+        name_size, operations, size = record[4] >> 16, record[5], record[16] - (record[4] >> 16)
+        if operations > 0xFFFF or 4 * (at + 10) + size > 4 * len(out):
+            return _TOO_LONG, at
+        # A blank name of 1 to 4 bytes keeps each record on a word boundary.
+        blank = 4 - size % 4
+        out[at], out[at + 1], out[at + 2] = 32 + blank + size, record[2], record[0]
+        out[at + 3], out[at + 4] = (record[3] >> 8 & 0xFF00) | blank, (record[4] & 0xFFFF) << 16 | operations
+        out[at + 5], out[at + 6], out[at + 7], out[at + 8] = record[6], record[7], record[8], record[10]
+        source = np.int64(record[14]) | np.int64(record[15]) << 32
+        copy(out.ctypes.data + 4 * (at + 9) + blank, source + name_size, size)
+        at += 9 + (blank + size) // 4
+    return _MORE, at
+
+
+def _opened(path: str, stack: ExitStack) -> tuple[int, int]:
+    if not (file := _open(path.encode(), b"r", _format)):
+        raise CramError
+    stack.callback(_close, file)
+    if not (header := _read_header(file)):
+        raise CramError
+    stack.callback(_free_header, header)
+    return file, header
+
+
+def header_text(path: str) -> bytes:
+    with ExitStack() as stack:
+        return _header_text(_opened(path, stack)[1]) or b""
+
+
+def bam_records(path: str, buffer: Array) -> Iterator[int]:
+    """Fill the byte buffer with one batch of whole records after another, and give the size of each."""
+    with ExitStack() as stack:
+        file, header = _opened(path, stack)
+        address = _new_record()
+        stack.callback(_free_record, address)
+        record = np.ctypeslib.as_array((ctypes.c_uint32 * 20).from_address(address))
+        status = _MORE
+        while status == _MORE:
+            status, words = _decode(_read_record, _copy, file, header, record, buffer.view(np.uint32))
+            if status > _END:
+                raise CramError if status == _DAMAGED else LongRecordError
+            yield 4 * words

@@ -1,0 +1,302 @@
+"""The one pass over the reads: kernels that inflate BGZF blocks, walk BAM records and tally them.
+
+Every length comes from the file, so each is checked against its buffer before it is used.
+"""
+
+from typing import Any, NamedTuple
+
+from cnvscale.arrays import Array
+from cnvscale.jit import helper, kernel
+from cnvscale.methods.evidence import CLIP, LEFT, MAX_INSERT, MAX_SIZE, PAIR, RIGHT, SPLIT
+from cnvscale.reads.bgzf import MAX_BLOCK, block_size
+from cnvscale.reads.binary import hash_until, i32, look_up, u16, u32
+from cnvscale.reads.tags import MQ, RG, SA, find_tag, next_alignment
+
+MAX_RECORD = 1 << 24
+LONG_READ = 1000
+MIN_CLIP = 8
+MAX_ROWS_PER_BIN = 256
+ROWS_PER_BLOCK = 4 * (MAX_BLOCK // 36 + 2) + MAX_ROWS_PER_BIN
+
+OK, FULL, BAD_BLOCK, BAD_RECORD, HUGE_RECORD, UNSORTED = range(6)
+# Tally.state: the totals, then what the kernels keep between calls.
+RECORDS, READS, BASES, PAIRED, DUPLICATES, CLIPPED, SPLICED, LONG = range(8)
+ROWS, ROWS_BIN, ROWS_IN_BIN, LAST_KEY, PENDING, CURSOR = range(8, 14)
+STATE_SIZE = 14
+
+_PAIRED, _UNMAPPED, _MATE_UNMAPPED, _REVERSE, _MATE_REVERSE, _SECOND = 0x1, 0x4, 0x8, 0x10, 0x20, 0x80
+_QC_FAILED, _DUPLICATE, _NOT_PRIMARY = 0x200, 0x400, 0x900
+_CONSUMES_REFERENCE, _CONSUMES_READ = 0b110001101, 0b110000011
+_SKIP, _SOFT, _HARD = 3, 4, 5
+
+
+class Rules(NamedTuple):
+    """What the kernels know about one file."""
+
+    contigs: (
+        Array  # per contig of the header: flat position of its first base (-1: not in the store), length, accessory
+    )
+    contig_names: Array
+    limits: Array  # per read group: pairs with longer inserts are kept; 0: pairs tell nothing
+    group_names: Array
+    shortest_limit: int
+    insert_mask: int  # inserts are tallied where position & mask is 0, which spares most searches for the RG tag
+    min_mapq: int
+
+
+class Tally(NamedTuple):
+    """What the kernels fill, for flat positions from start to stop."""
+
+    start: int
+    stop: int
+    counts: Array  # per 100 bp: reads, ambiguous reads, MAPQ sum
+    inserts: Array
+    rows: Array  # in the order of evidence.ROW
+    state: Array
+
+
+class Read(NamedTuple):
+    contig: int
+    start: int
+    end: int
+    flag: int
+    mapq: int
+    mate_contig: int
+    mate_start: int
+    left_clip: int
+    right_clip: int
+    bases: int
+    tags: int
+    tags_end: int
+
+
+@helper
+def _emit(tally: Tally, fields: tuple[int, ...]) -> None:
+    state, rows = tally.state, tally.rows
+    row = state[ROWS]
+    if state[ROWS_IN_BIN] < MAX_ROWS_PER_BIN and row < len(rows):
+        for i in range(len(fields)):
+            rows[row, i] = fields[i]
+        state[ROWS] += 1
+        state[ROWS_IN_BIN] += 1
+
+
+@helper
+def _fragment(start: int, mate_start: int) -> int:
+    """A tag that the reads of a fragment share, and its unmarked duplicates too."""
+    return (min(start, mate_start) * 40503 + max(start, mate_start) * 7) & 0xFFFF
+
+
+@helper
+def _read_group(data: Array, at: int, end: int, names: Array) -> int:
+    if names.shape[1] < 2:
+        return 0
+    at = find_tag(data, at, end, RG + 0)
+    return max(look_up(names, hash_until(data, at, end, 0)[0]), 0) if at >= 0 else 0
+
+
+@helper
+def _note_splits(data: Array, read: Read, rules: Rules, tally: Tally) -> None:
+    """A junction to each alignment of the SA tag that continues this one in the read."""
+    at = find_tag(data, read.tags, read.tags_end, SA + 0)
+    if at < 0 or data[at - 1] != 90:
+        return
+    _, end = hash_until(data, at, read.tags_end, 0)
+    reverse = read.flag & _REVERSE != 0
+    first = read.right_clip if reverse else read.left_clip
+    last = first + read.bases
+    primary_start = -1 if read.flag & _NOT_PRIMARY else read.start
+    while 0 <= at < end:
+        at, name, start, stop, other_reverse, other_first, other_last, mapq = next_alignment(data, at, end)
+        contig = look_up(rules.contig_names, name)
+        if primary_start < 0:
+            primary_start = start
+        if at < 0 or contig < 0 or rules.contigs[contig, 0] < 0 or start < 0 or stop > rules.contigs[contig, 1]:
+            continue
+        # Each contig keeps its own view of a junction; within a contig the primary record speaks for all.
+        if read.flag & _NOT_PRIMARY and contig == read.contig:
+            continue
+        if min(mapq, read.mapq) < rules.min_mapq and not rules.contigs[contig, 2]:
+            continue
+        follows = other_first > first
+        shared = last - other_first if follows else other_last - first
+        if abs(shared) > 60 or follows != (other_last > last):
+            continue
+        side = LEFT if follows != reverse else RIGHT
+        other_side = RIGHT if follows != other_reverse else LEFT
+        here = rules.contigs[read.contig, 0] + (read.end if side == LEFT else read.start)
+        there = rules.contigs[contig, 0] + (stop if other_side == LEFT else start)
+        # Bases that both alignments claim go to one of them, the same whichever end was read first.
+        shared = max(shared, 0)
+        if (side == LEFT) if side != other_side else (here < there):
+            here += -shared if side == LEFT else shared
+        else:
+            there += -shared if other_side == LEFT else shared
+        _emit(tally, (here, there, SPLIT, side, other_side, shared, 0, _fragment(primary_start, read.mate_start)))
+
+
+@helper
+def _note_pair(data: Array, read: Read, insert: int, rules: Rules, tally: Tally) -> None:
+    mate = read.mate_contig
+    same_contig = mate == read.contig
+    reverse, mate_reverse = read.flag & _REVERSE != 0, read.flag & _MATE_REVERSE != 0
+    if same_contig and (read.mate_start < read.start or (read.mate_start == read.start and read.flag & _SECOND)):
+        return
+    group = _read_group(data, read.tags, read.tags_end, rules.group_names)
+    limit = rules.limits[group]
+    if limit == 0 or rules.contigs[mate, 0] < 0:
+        return
+    if same_contig and reverse != mate_reverse and (read.mate_start < read.start + 50 if reverse else insert <= limit):
+        return
+    at = find_tag(data, read.tags, read.tags_end, MQ + 0)
+    mate_mapq = data[at] + 0 if at >= 0 else read.mapq
+    if min(read.mapq, mate_mapq) < rules.min_mapq and not rules.contigs[mate, 2]:
+        return
+    length = read.left_clip + read.bases + read.right_clip
+    here = rules.contigs[read.contig, 0] + (read.start if reverse else read.end)
+    there = min(max(read.mate_start + (0 if mate_reverse else length), 0), rules.contigs[mate, 1])
+    side, other_side = RIGHT if reverse else LEFT, RIGHT if mate_reverse else LEFT
+    size = min(insert, MAX_SIZE) if same_contig and mate_reverse and not reverse else MAX_SIZE
+    fragment = _fragment(read.start, read.mate_start)
+    _emit(tally, (here, rules.contigs[mate, 0] + there, PAIR, side, other_side, size, group, fragment))
+
+
+@helper
+def _note_junctions(data: Array, read: Read, odd_pair: bool, insert: int, rules: Rules, tally: Tally) -> None:
+    shift = rules.contigs[read.contig, 0]
+    if (shift + read.start) // 100 != tally.state[ROWS_BIN]:
+        tally.state[ROWS_BIN], tally.state[ROWS_IN_BIN] = (shift + read.start) // 100, 0
+    if max(read.left_clip, read.right_clip) >= MIN_CLIP:
+        _note_splits(data, read, rules, tally)
+        if read.mapq >= rules.min_mapq and not read.flag & _NOT_PRIMARY:
+            fragment = _fragment(read.start, read.mate_start if read.flag & _PAIRED else read.end)
+            if read.left_clip >= MIN_CLIP:
+                _emit(tally, (shift + read.start, 0, CLIP, RIGHT, 0, 0, 0, fragment))
+            if read.right_clip >= MIN_CLIP:
+                _emit(tally, (shift + read.end, 0, CLIP, LEFT, 0, 0, 0, fragment))
+    if odd_pair:
+        _note_pair(data, read, insert, rules, tally)
+
+
+@kernel
+def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[int, int]:
+    """Tally the whole records between two offsets. Gives a status, and the offset of the first record left."""
+    contigs, counts, state = rules.contigs, tally.counts, tally.state
+    while at + 4 <= end:
+        size = i32(data, at)
+        if size < 32:
+            return BAD_RECORD, at
+        if size > MAX_RECORD:
+            return HUGE_RECORD, at
+        record, record_end = at, at + 4 + size
+        if record_end > end:
+            break
+        contig, start = i32(data, record + 4), i32(data, record + 8)
+        operations, flag, length = u16(data, record + 16), u16(data, record + 18), i32(data, record + 20)
+        mate_contig = i32(data, record + 24)
+        cigar = record + 36 + (u16(data, record + 12) & 0xFF)
+        tags = cigar + 4 * operations + (length + 1) // 2 + length
+        if length < 0 or tags > record_end or min(contig, mate_contig) < -1 or max(contig, mate_contig) >= len(contigs):
+            return BAD_RECORD, at
+        at = record_end
+        if contig < 0 or start < 0:
+            continue
+        if contig << 32 | start < state[LAST_KEY]:
+            return UNSORTED, record
+        state[LAST_KEY] = contig << 32 | start
+        shift, last_base = contigs[contig, 0], contigs[contig, 1] - 1
+        if shift < 0:
+            continue
+        start = min(start, last_base)
+        # A read's depth belongs to the block of its middle; all else about it, to the block of its start.
+        ours = tally.start <= shift + start < tally.stop
+        state[RECORDS] += ours
+        if flag & (_UNMAPPED | _QC_FAILED | _DUPLICATE):
+            state[DUPLICATES] += ours and flag & (_DUPLICATE | _NOT_PRIMARY) == _DUPLICATE
+            continue
+
+        span = bases = left_clip = right_clip = skips = 0
+        for i in range(operations):
+            word = u32(data, cigar + 4 * i)
+            operation, run = word & 15, word >> 4
+            span += run * (_CONSUMES_REFERENCE >> operation & 1)
+            bases += run * (_CONSUMES_READ >> operation & 1)
+            skips += operation == _SKIP
+            if operation == _SOFT or operation == _HARD:
+                if span or bases:
+                    right_clip += run
+                else:
+                    left_clip += run
+        if bases == 0:  # a stand-in CIGAR; the real one, in the CG tag, covers the same span
+            bases, left_clip, right_clip, skips = length, 0, 0, 0
+        mapq = min(u16(data, record + 12) >> 8, 60)
+        primary = not flag & _NOT_PRIMARY
+        where = (shift + min(start + span // 2, last_base) - tally.start) // 100
+        if primary and 0 <= where < counts.shape[1]:
+            counts[0, where] += 1
+            counts[1, where] += mapq < rules.min_mapq
+            counts[2, where] += mapq
+        if not ours:
+            continue
+
+        mate_start, insert, odd_pair = i32(data, record + 28), abs(i32(data, record + 32)), False
+        if primary:
+            state[READS] += 1
+            state[BASES] += bases
+            state[PAIRED] += flag & _PAIRED
+            state[CLIPPED] += left_clip + right_clip > 0
+            state[SPLICED] += skips > 0
+            state[LONG] += bases > LONG_READ
+            if flag & (_PAIRED | _MATE_UNMAPPED) == _PAIRED and mate_contig >= 0:
+                strands = flag & (_REVERSE | _MATE_REVERSE)
+                forward = strands == _MATE_REVERSE
+                if insert == 0:
+                    insert = abs(mate_start - start) + bases
+                inward = (forward & (start <= mate_start)) | ((strands == _REVERSE) & (start >= mate_start))
+                odd_pair = (mate_contig != contig) | (not inward) | (insert > rules.shortest_limit)
+                if (start & rules.insert_mask == 0) & forward & inward & (mate_contig == contig):
+                    group = _read_group(data, tags, record_end, rules.group_names)
+                    tally.inserts[group, min(insert, MAX_INSERT)] += 1
+        if odd_pair or max(left_clip, right_clip) >= MIN_CLIP:
+            stop = min(start + span, last_base + 1)
+            read = Read(
+                contig, start, stop, flag, mapq, mate_contig, mate_start, left_clip, right_clip, bases, tags, record_end
+            )
+            _note_junctions(data, read, odd_pair, insert, rules, tally)
+    return OK, at
+
+
+@kernel
+def inflate_and_walk(
+    piece: Array, base: int, first: int, last: int, buffer: Array, gunzip: Any, handle: int, rules: Rules, tally: Tally
+) -> int:
+    """Tally the records between two virtual offsets, as far as this piece of the file, which starts at `base`, goes.
+
+    The state keeps the file offset of the next block, and the bytes of an unfinished record at the buffer's start.
+    """
+    state = tally.state
+    while state[CURSOR] << 16 < last:
+        at = state[CURSOR] - base
+        size = block_size(piece, at) if at >= 0 else -1
+        if size <= 0:
+            return BAD_BLOCK if size else OK
+        if state[ROWS] + ROWS_PER_BLOCK > len(tally.rows):
+            return FULL
+        filled, inflated = state[PENDING], u32(piece, at + size - 4)
+        if filled + inflated > len(buffer):
+            return HUGE_RECORD
+        if gunzip(handle, piece.ctypes.data + at, size, buffer.ctypes.data + filled, inflated, 0):
+            return BAD_BLOCK
+        begin = first & 0xFFFF if state[CURSOR] == first >> 16 else 0
+        used = last & 0xFFFF if state[CURSOR] == last >> 16 else inflated
+        if not begin <= used <= inflated:
+            return BAD_RECORD
+        status, rest = walk(buffer, begin, filled + used, rules, tally)
+        if status != OK:
+            return status
+        state[PENDING] = filled + used - rest
+        if rest:
+            for i in range(state[PENDING]):
+                buffer[i] = buffer[rest + i]
+        state[CURSOR] += size
+    return OK

@@ -1,0 +1,221 @@
+"""What a finished run gives back. Everything here comes from the store alone."""
+
+import os
+import uuid
+from collections.abc import Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from cnvscale.arrays import Array, quotient
+from cnvscale.errors import CnvscaleError
+from cnvscale.inputs.regions import Regions, read_regions
+from cnvscale.methods import copies
+from cnvscale.methods.calls import new_calls
+from cnvscale.output.view import call_columns, genes_of
+from cnvscale.pipeline import views
+from cnvscale.pipeline.tracks import SPAN, Reader
+from cnvscale.storage import Location
+from cnvscale.store.contents import Sample, SampleResult
+from cnvscale.store.store import STORE_NAME, Store, open_store
+
+if TYPE_CHECKING:
+    import pandas as pd
+    import xarray as xr
+    from matplotlib.figure import Figure
+
+Texts = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
+_MOST_PANELS = 40
+_LONGEST_LOCUS = 1_000_000
+
+
+def as_list(texts: Texts) -> list[str]:
+    return [os.fspath(text) for text in ([texts] if isinstance(texts, str | os.PathLike) else texts)]
+
+
+def find_store(out: Location) -> tuple[Store, list[Sample]]:
+    if opened := open_store(out if out.name == STORE_NAME else out / STORE_NAME):
+        return opened
+    raise CnvscaleError(f"{out}: holds no {STORE_NAME}; give the output folder of `cnvscale call`")
+
+
+class Results:
+    """Positions in tables are 0-based and half-open. Regions are typed as `chr1:1001-2000`, counting from 1."""
+
+    def __init__(self, store: Store, samples: list[Sample], run: dict[str, Any]) -> None:
+        self._store, self._run = store, run
+        called = set(run["fingerprints"])
+        self._samples = {s.name: s for s in sorted(samples, key=lambda s: s.name) if s.fingerprint in called}
+
+    def __repr__(self) -> str:
+        return f"<cnvscale.Results of {len(self._samples)} sample(s) in {self._store.root}>"
+
+    @property
+    def samples(self) -> list[str]:
+        return list(self._samples)
+
+    @property
+    def about(self) -> dict[str, Any]:
+        """The version, reference and settings of the run."""
+        return dict(self._run["about"])
+
+    @property
+    def measures(self) -> list[dict[str, Any]]:
+        """The rows of `qc`, as plain values."""
+        return [dict(row) for row in self._run["measures"] if row["sample"] in self._samples]
+
+    @property
+    def qc(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.DataFrame(self.measures).set_index("sample")
+
+    @cached_property
+    def calls(self) -> "pd.DataFrame":
+        """The calls of all samples. Those to rely on have `filter == "PASS"`."""
+        import pandas as pd
+
+        genes = Regions(self._run["gene_spans"], self._run["gene_names"]) if "gene_spans" in self._run else None
+        tables = [self._result(name).calls for name in self._samples]
+        calls = np.concatenate([new_calls(np.empty(0), np.empty(0)), *tables])
+        names = np.repeat(np.array(self.samples, object), [len(table) for table in tables]).tolist()
+        return pd.DataFrame({"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, genes)))
+
+    @property
+    def copy_numbers(self) -> "pd.DataFrame":
+        """The cohort's copy numbers, sites by samples."""
+        import pandas as pd
+
+        if len(self._run["measures"]) < 2:
+            raise CnvscaleError(f"{self._store.root}: one sample makes no cohort; see `calls`, or call more samples")
+        cohort = self._store.read_cohort()
+        keys = ["contig", "start", "end", "type"]
+        index = pd.MultiIndex.from_arrays([cohort[f"site_{key}"].tolist() for key in keys], names=keys)
+        frame = pd.DataFrame(cohort["copy_number"], index, cohort["sample_name"].tolist(), dtype="Int16")
+        return frame.mask(frame < 0)
+
+    def _chosen(self, samples: str | Iterable[str] | None) -> list[str]:
+        names = as_list(samples) if samples else self.samples
+        for name in names or [""]:
+            if name not in self._samples:
+                raise CnvscaleError(f"{self._store.root}: no called sample is named {name!r}; see `cnvscale status`")
+        return names
+
+    def _result(self, name: str) -> SampleResult:
+        if (result := self._store.result(self._samples[name])) is None:
+            raise self._store.damaged(f"records/results/{self._samples[name].row}")
+        return result
+
+    def _reader(self, name: str) -> tuple[Reader, SampleResult]:
+        sample, result = self._samples[name], self._result(name)
+        scan, reference = self._store.scan_summary(sample), self._store.reference()
+        if scan is None or reference is None or reference.fingerprint != self._run["reference"]:
+            raise CnvscaleError(f"{self._store.root}: the last run did not finish; run `cnvscale call` again")
+        return Reader(self._store, sample, scan, reference, result.fit.masked, result.fit.bias), result
+
+    def _range(self, region: str | None) -> tuple[int, int]:
+        """In bins."""
+        genome = self._store.genome
+        if region is None:
+            return 0, genome.bins
+        found = genome.bins_of(read_regions([region], genome).flat)
+        if len(found) > 1:
+            raise CnvscaleError(f"{region}: holds {len(found)} intervals; give one, as contig:start-end")
+        return int(found[0, 0]), int(found[0, 1])
+
+    def depth(self, region: str | None = None, bin_size: int | None = None) -> "xr.Dataset":
+        """Lazy `reads`, `ratio` (corrected depth over the normal one; NaN where masked) and `mapq`, by sample and bin."""
+        import dask.array as da
+        import xarray as xr
+
+        genome, (start, stop) = self._store.genome, self._range(region)
+        step, rest = divmod(bin_size or genome.bin_size, genome.bin_size)
+        if rest or step < 1:
+            raise CnvscaleError(f"bin_size: {bin_size} is not a multiple of {genome.bin_size} bp; round it")
+        edges = genome.grid(start, stop, step)
+        contig = genome.contig_of_bin(edges[:-1]).astype(np.int32)
+
+        def load(block_info: Any = None) -> Array:
+            _, (row, _), (first, last) = block_info[None]["array-location"]
+            reader, result = self._reader(self.samples[row])
+            found = views.profile(reader, result.fit.model, edges[first : last + 1])
+            return np.stack([found.reads, found.ratio, found.mapq]).astype(np.float32)[:, None]
+
+        chunks = da.core.normalize_chunks((3, 1, max(SPAN // step, 1)), (3, len(self._samples), len(contig)))
+        name = f"depth-{uuid.uuid4().hex}"
+        values = da.map_blocks(load, chunks=chunks, dtype=np.float32, meta=np.empty((0, 0, 0), np.float32), name=name)
+        positions = {
+            "contig": np.array(genome.names, object)[contig],
+            "start": edges[:-1] * genome.bin_size - genome.shifts[contig],
+            "end": np.minimum(edges[1:] * genome.bin_size - genome.shifts[contig], genome.lengths[contig]),
+        }
+        return xr.Dataset(
+            {key: (("sample", "bin"), values[i]) for i, key in enumerate(("reads", "ratio", "mapq"))},
+            {"sample": self.samples} | {key: ("bin", value) for key, value in positions.items()},
+        )
+
+    def genotype(self, regions: Texts, samples: str | Iterable[str] | None = None) -> "pd.DataFrame":
+        """The copy number of each sample over each interval of regions, BED files or VCFs, with its confidence."""
+        import pandas as pd
+
+        genome, names = self._store.genome, self._chosen(samples)
+        given = read_regions(as_list(regions), genome)
+        intervals = new_calls(given.flat[:, 0], given.flat[:, 1])
+        bins, (contig, start, end) = genome.nearest_bins(intervals), genome.locate(intervals)
+        where = {"contig": np.array(genome.names, object)[contig], "start": start, "end": end, "name": given.names}
+
+        def one(name: str) -> "pd.DataFrame":
+            reader, result = self._reader(name)
+            model = result.fit.model
+            observed, expected, usable = reader.sums(bins, model).T
+            ratio, error = quotient(observed, expected, np.nan), model.noise.error(observed, expected, usable)
+            normal = model.copies_at(genome, bins.sum(axis=1) // 2)
+            number, quality = copies.genotype_intervals(intervals, ratio, error, normal, result.calls, result.purity)
+            values = {
+                "copy_number": pd.array(number, "Int64"),
+                "quality": pd.array(quality, "Int64"),
+                "depth_ratio": ratio.round(3),
+                "normal_copies": normal,
+                "usable_share": (usable / np.diff(bins)[:, 0]).round(2),
+            }
+            return pd.DataFrame(where | {"sample": name} | values)
+
+        with ThreadPoolExecutor(8 if self._store.root.remote else 2) as pool:
+            return pd.concat(pool.map(one, names)).sort_index(kind="stable").reset_index(drop=True)
+
+    def plot(self, region: str | None = None, samples: str | Iterable[str] | None = None, path: Texts = ()) -> "Figure":
+        """The genome, a contig, or a locus with its flanks. Saved as PNG, SVG or PDF if a path is given."""
+        from cnvscale.output import plot
+
+        genome, names, files = self._store.genome, self._chosen(samples), [Location.of(p) for p in as_list(path)]
+        if len(names) > _MOST_PANELS:
+            raise CnvscaleError(
+                f"{len(names)} samples are too many to stack; choose up to {_MOST_PANELS} with --sample"
+            )
+        for file in files:
+            if file.name.rpartition(".")[2].lower() not in plot.FORMATS:
+                raise CnvscaleError(f"{file}: the ending names no format; end it in .png, .svg or .pdf")
+        start, stop = self._range(region)
+        is_locus = region is not None and (stop - start) * genome.bin_size <= _LONGEST_LOCUS
+        panels = []
+        for name in names:
+            reader, result = self._reader(name)
+            low, high = reader.widened(start, stop, max((stop - start) // 2, 10) * is_locus)
+            points = 150 if is_locus else 4000
+            step = max(
+                (high - low) // points, min(int(20 / result.fit.model.noise.reads_per_bin), (high - low) // 30), 1
+            )
+            edges = genome.grid(low, high, step)
+            flat = low * genome.bin_size, high * genome.bin_size
+            calls = result.calls[
+                (result.calls["filters"] == 0) & (result.calls["start"] < flat[1]) & (result.calls["end"] > flat[0])
+            ]
+            reads = views.locus_reads(reader, calls, start, stop) if is_locus else None
+            normal = result.fit.model.copies_at(genome, edges[:-1])
+            panels.append(plot.Panel(name, views.profile(reader, result.fit.model, edges), normal, calls, reads))
+        drawn = plot.figure(panels, genome, *flat)
+        for file in files:
+            file.write(plot.encode(drawn, file.name.rpartition(".")[2].lower(), self.about))
+        return drawn

@@ -1,0 +1,1 @@
+"""Simulated samples with known CNVs, for the demo and the tests."""

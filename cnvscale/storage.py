@@ -1,0 +1,229 @@
+"""Bytes to and from local files and object storage, through fsspec, with retries and without leaking secrets."""
+
+import errno
+import gzip
+import os
+import random
+import re
+import time
+import uuid
+import zlib
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeVar
+
+import fsspec
+
+from cnvscale.errors import CnvscaleError
+
+T = TypeVar("T")
+R = TypeVar("R")
+
+_EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
+_RETRY_SECONDS = 30
+_requests = ThreadPoolExecutor(32, "cnvscale-io")
+
+
+class MissingFileError(CnvscaleError):
+    pass
+
+
+class FileTakenError(CnvscaleError):
+    pass
+
+
+def redacted(text: str) -> str:
+    """The text without the passwords and queries of any URL in it."""
+    return re.sub(r"(\w+://)(?:[^/\s@]*@)?([^\s?]*)(?:\?\S*)?", r"\1\2", text)
+
+
+@dataclass(frozen=True)
+class Location:
+    """A file or folder. It prints without secrets."""
+
+    url: str = field(repr=False)
+
+    @staticmethod
+    def of(path: "str | os.PathLike[str] | Location") -> "Location":
+        """Local paths become absolute, since workers have other working folders."""
+        if isinstance(path, Location):
+            return path
+        text = os.fspath(path).removeprefix("file://")
+        return Location(text.rstrip("/") if "://" in text else os.path.abspath(os.path.expanduser(text)))
+
+    def __str__(self) -> str:
+        return redacted(self.url) if self.remote else self.url
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(f"{self.url}/{name}")
+
+    @property
+    def remote(self) -> bool:
+        return "://" in self.url
+
+    @property
+    def name(self) -> str:
+        return str(self).rpartition("/")[2]
+
+    def sibling(self, name: str) -> "Location":
+        """Another file of the same folder. A URL keeps its query, which may be a token for the folder."""
+        path, mark, query = self.url.partition("?") if self.url.startswith("http") else (self.url, "", "")
+        return Location(f"{path.rpartition('/')[0]}/{name}{mark}{query}")
+
+    @property
+    def _fs(self) -> Any:
+        protocol = self.url.partition("://")[0] if self.remote else "file"
+        if self.remote and protocol not in _EXTRAS:
+            raise CnvscaleError(f"{self}: {protocol}:// is not supported; use a path, s3://, gs:// or https://")
+        # A signed URL must reach the server exactly as it was written.
+        options = {"encoded": True} if protocol.startswith("http") else {}
+        try:
+            return fsspec.filesystem(protocol, use_listings_cache=False, **options)
+        except ImportError:
+            extra = _EXTRAS[protocol]
+            raise CnvscaleError(f'{self}: this needs the {extra} extra; run pip install ".[{extra}]"') from None
+
+    def _attempt(self, verb: str, action: Callable[[Any], T]) -> T:
+        fs, deadline, pause = self._fs, time.monotonic() + _RETRY_SECONDS, 0.1
+        while True:
+            try:
+                return action(fs)
+            except Exception as error:
+                fault = _cause(error)
+                if not (self.remote and _is_transient(fault)) or time.monotonic() > deadline:
+                    raise self._explain(verb, fault) from None
+            time.sleep(pause * random.uniform(0.5, 1.5))
+            pause = min(2 * pause, 3)
+
+    def _explain(self, verb: str, error: BaseException) -> CnvscaleError:
+        if verb == "read" and (isinstance(error, FileNotFoundError | NotADirectoryError) or _status(error) == 404):
+            return MissingFileError(f"{self}: no such file; check the path")
+        if verb == "create" and isinstance(error, FileExistsError):
+            return FileTakenError(f"{self}: exists already")
+        cause = redacted(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+        if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            cure = "free some space and run the same command again"
+        else:
+            cure = "check the address, the endpoint and your credentials" if self.remote else "check path and rights"
+        return CnvscaleError(f"{self}: cannot {verb} ({cause}); {cure}")
+
+    def read(self, start: int | None = None, stop: int | None = None) -> bytes:
+        data: bytes = self._attempt("read", lambda fs: fs.cat_file(self.url, start=start, end=stop))
+        if start is not None and stop is not None and len(data) > stop - start:
+            raise CnvscaleError(f"{self}: the server ignores byte ranges; serve the file from one that honours them")
+        return data
+
+    def read_if_there(self) -> bytes | None:
+        try:
+            return self.read()
+        except MissingFileError:
+            return None
+
+    def read_text(self) -> str:
+        data = self.read()
+        try:
+            return (gzip.decompress(data) if data[:2] == b"\x1f\x8b" else data).decode("utf-8-sig")
+        except UnicodeDecodeError:
+            raise CnvscaleError(f"{self}: not UTF-8 text; save it as UTF-8 (in Excel: CSV UTF-8)") from None
+        except (OSError, EOFError, zlib.error):
+            raise CnvscaleError(f"{self}: the gzip stream is damaged or cut short; copy the file again") from None
+
+    def stream(self, start: int, stop: int, step: int, overlap: int = 0) -> Iterator[tuple[int, bytes]]:
+        """Pieces of a byte range, with their offsets. Remote ones are fetched ahead."""
+        offsets = range(start, max(stop - overlap, start + 1), step)
+        ahead: deque[tuple[int, Future[bytes]]] = deque()
+        for at in offsets:
+            end = min(at + step + overlap, stop)
+            if not self.remote:
+                yield at, self.read(at, end)
+                continue
+            ahead.append((at, _requests.submit(self.read, at, end)))
+            if len(ahead) > 2:
+                offset, piece = ahead.popleft()
+                yield offset, piece.result()
+        for offset, piece in ahead:
+            yield offset, piece.result()
+
+    def stat(self) -> tuple[int, str]:
+        """The size, and a stamp that changes when the content does."""
+        info = self._attempt("read", lambda fs: fs.info(self.url))
+        if info["type"] == "directory":
+            raise CnvscaleError(f"{self}: this is a folder; give a file")
+        if info["size"] is None:
+            raise CnvscaleError(f"{self}: the server does not give the size; serve it with byte ranges")
+        marks = [info.get(key) for key in ("size", "mtime", "ETag", "etag", "Last-Modified")]
+        return int(info["size"]), " ".join(str(mark) for mark in marks if mark is not None)
+
+    def write(self, data: bytes, *, exclusive: bool = False) -> None:
+        """The file appears whole or not at all."""
+        if self.url.startswith("http"):
+            raise CnvscaleError(f"{self}: http is read-only; write to a folder, s3:// or gs://")
+        if self.remote:
+            mode = "create" if exclusive else "overwrite"
+            self._attempt("create" if exclusive else "write", lambda fs: fs.pipe_file(self.url, data, mode=mode))
+        else:
+            self._attempt("write", lambda _: os.makedirs(os.path.dirname(self.url), exist_ok=True))
+            self._attempt("create" if exclusive else "write", lambda _: _write_local(self.url, data, exclusive))
+
+    def remove(self) -> None:
+        """Remove a file, or a folder with all in it, if it is there."""
+
+        def remove(fs: Any) -> None:
+            with suppress(FileNotFoundError):
+                paths = fs.find(self.url) if self.remote else [self.url]
+                for path in paths:
+                    fs.rm_file(path) if self.remote else fs.rm(path, recursive=True)
+
+        self._attempt("remove", remove)
+
+    def list(self) -> list[str]:
+        try:
+            paths = self._attempt("read", lambda fs: fs.ls(self.url, detail=False))
+        except MissingFileError:
+            return []
+        return [path.rstrip("/").rpartition("/")[2] for path in paths]
+
+    def each(self, action: Callable[[T], R], items: Iterable[T]) -> "Iterator[R]":
+        """Map one request over items: at the same time where this location is remote."""
+        return _requests.map(action, items) if self.remote else map(action, items)
+
+    def write_all(self, files: Mapping[str, bytes]) -> None:
+        deque(self.each(lambda name: (self / name).write(files[name]), files), 0)
+
+
+def _write_local(path: str, data: bytes, exclusive: bool) -> None:
+    if exclusive:
+        with open(path, "xb") as file:
+            file.write(data)
+        return
+    partial = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(data)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _cause(error: BaseException) -> BaseException:
+    """fsspec's HTTP client reports any failed look-up as a missing file, with the real fault behind it."""
+    behind = error.__cause__
+    from_http = behind is not None and type(behind).__module__.startswith("aiohttp")
+    return behind if isinstance(error, FileNotFoundError) and behind and from_http else error
+
+
+def _status(error: BaseException) -> int | None:
+    status = getattr(error, "status", None) or getattr(error, "code", None)
+    return status if isinstance(status, int) else None
+
+
+def _is_transient(error: BaseException) -> bool:
+    if status := _status(error):
+        return status in (408, 429) or status >= 500
+    final = FileNotFoundError | FileExistsError | PermissionError | ValueError | TypeError
+    if isinstance(error, final) or getattr(error, "errno", None) == errno.EINVAL:
+        return False
+    return not re.search("Credential|Profile|Param|Certificate", type(error).__name__)

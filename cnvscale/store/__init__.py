@@ -1,0 +1,1 @@
+"""The zarr store: its layout, its completion records and its lease."""

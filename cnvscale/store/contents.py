@@ -1,0 +1,79 @@
+"""What the store's records hold."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from cnvscale.arrays import Array
+from cnvscale.methods.model import Model
+
+
+@dataclass(frozen=True)
+class Sample:
+    """An entry of the manifest."""
+
+    name: str
+    row: int
+    fingerprint: str  # of the input and the scan settings; it names the folder of the completion records
+    source: str
+    sex: str | None = None
+    purity: float | None = None
+    normal: str | None = None
+
+
+@dataclass(frozen=True)
+class BlockSummary:
+    """With the block's junction rows, this is its completion record, written after its chunks."""
+
+    checksums: Array  # CRC-32 of the chunk of each track
+    totals: dict[str, int]
+    inserts: Array
+    contigs: Array  # those that have reads here
+    first_window: int
+    window_reads: Array
+
+
+@dataclass(frozen=True)
+class ScanSummary:
+    """A sample's completion record, written after those of all its blocks."""
+
+    checksums: Array
+    totals: dict[str, int]  # empty for a count table
+    inserts: Array
+    has_reads: Array
+    window_reads: Array
+
+    @property
+    def read_length(self) -> float:
+        return self.totals["bases"] / max(self.totals["reads"], 1) if self.totals else 0.0
+
+    @property
+    def reads_per_fragment(self) -> float:
+        return 2.0 if self.totals and 2 * self.totals["paired"] > self.totals["reads"] else 1.0
+
+
+@dataclass(frozen=True)
+class ReferenceSummary:
+    fingerprint: str
+    source: str
+    checksums: Array  # per block and reference track; none where there is neither GC nor mappability
+    has_gc: bool
+    sequence_bins: int  # of the autosomes, outside gaps
+
+
+@dataclass(frozen=True)
+class Fit:
+    """All that turns a sample's raw bins into a track."""
+
+    model: Model
+    masked: Array  # bin intervals that were excluded
+    bias: str  # the name of the shared bias that applies; empty if none
+
+
+@dataclass(frozen=True)
+class SampleResult:
+    fingerprint: str
+    fit: Fit
+    calls: Array
+    purity: float
+    otsu: dict[str, Any]  # threshold, normal level and histogram
+    about: dict[str, Any]  # version, settings and reference

@@ -1,0 +1,75 @@
+"""One writer at a time. The claim is a file that its owner keeps rewriting, so no two clocks need agree."""
+
+import threading
+import time
+import uuid
+from types import TracebackType
+from typing import Self
+
+from cnvscale.errors import CnvscaleError
+from cnvscale.storage import FileTakenError, Location
+
+_RENEW_SECONDS = 1.0
+_EXPIRY_SECONDS = 5.0
+
+
+def lease_file(store: Location) -> Location:
+    return store / "records/lease"
+
+
+class Lease:
+    def __init__(self, store: Location) -> None:
+        self.store, self.file, self.token = store, lease_file(store), uuid.uuid4().hex
+        self.lost = False
+        self._done = threading.Event()
+        self._thread = threading.Thread(target=self._renew, name="cnvscale-lease", daemon=True)
+
+    def _beat(self) -> bytes:
+        return f"{self.token} {time.time():.3f}\n".encode()
+
+    def _is_ours(self) -> bool:
+        return (self.file.read_if_there() or b"").startswith(self.token.encode())
+
+    def taken(self) -> CnvscaleError:
+        return CnvscaleError(f"{self.store}: another run is writing here; wait for it, or choose another output folder")
+
+    def __enter__(self) -> Self:
+        try:
+            self.file.write(self._beat(), exclusive=True)
+        except FileTakenError:
+            self._take_over()
+        self._thread.start()
+        return self
+
+    def _take_over(self) -> None:
+        seen, deadline = self.file.read_if_there(), time.monotonic() + _EXPIRY_SECONDS
+        while seen is not None and time.monotonic() < deadline:
+            time.sleep(0.2)
+            if (now := self.file.read_if_there()) not in (seen, None):
+                raise self.taken()
+            seen = now
+        self.file.write(self._beat())
+        time.sleep(0.3)  # of two that found it expired, the later writer wins
+        if not self._is_ours():
+            raise self.taken()
+
+    def _renew(self) -> None:
+        while not self._done.wait(_RENEW_SECONDS):
+            try:
+                if not self._is_ours():
+                    self.lost = True
+                    return
+                self.file.write(self._beat())
+            except CnvscaleError:
+                continue  # the run's own writes report a storage fault
+
+    def __exit__(
+        self, kind: type[BaseException] | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._done.set()
+        self._thread.join()
+        try:
+            if not self.lost:
+                self.file.remove()
+        except CnvscaleError:
+            return  # it expires by itself

@@ -1,0 +1,161 @@
+"""Read and write the store. Nothing is read without its completion record, or against its checksum."""
+
+import dataclasses
+import json
+import zlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from cnvscale.arrays import Array
+from cnvscale.errors import CnvscaleError, DamagedStoreError
+from cnvscale.genome import Genome
+from cnvscale.storage import Location
+from cnvscale.store import records, schema
+from cnvscale.store.contents import ReferenceSummary, Sample, SampleResult, ScanSummary
+from cnvscale.store.schema import FORMAT, REFERENCE_TRACKS, SAMPLE_TRACKS
+from cnvscale.version import VERSION
+
+T = TypeVar("T")
+STORE_NAME = "store.zarr"
+
+
+@dataclass(frozen=True)
+class Store:
+    root: Location
+    genome: Genome
+    block: int  # bins in a chunk
+
+    @cached_property
+    def blocks(self) -> list[tuple[int, int]]:
+        return [(at, min(at + self.block, self.genome.bins)) for at in range(0, self.genome.bins, self.block)]
+
+    def put(self, name: str, value: Any, **extra: Array) -> None:
+        fields = records.flatten(value) if dataclasses.is_dataclass(value) else value
+        (self.root / "records" / name).write(records.pack(fields | extra))
+
+    def fields(self, name: str) -> dict[str, Any] | None:
+        data = (self.root / "records" / name).read_if_there()
+        try:
+            return None if data is None else records.unpack(data)
+        except records.BadRecordError:
+            raise self.damaged(f"records/{name}", name) from None
+
+    def get(self, name: str, kind: type[T]) -> T | None:
+        fields = self.fields(name)
+        return None if fields is None else records.build(kind, fields)
+
+    def damaged(self, key: str, *revoked: str) -> DamagedStoreError:
+        """Withdraws the records that vouched for it, so that the next run makes it again."""
+        try:
+            for name in revoked:
+                (self.root / "records" / name).remove()
+        except CnvscaleError:
+            return DamagedStoreError(f"{self.root / key}: damaged or missing; call again into a new output folder")
+        return DamagedStoreError(
+            f"{self.root / key}: damaged or missing; run `cnvscale call` on the same inputs again to make it anew"
+        )
+
+    def scan_summary(self, sample: Sample) -> ScanSummary | None:
+        return self.get(f"scans/{sample.fingerprint}/summary", ScanSummary)
+
+    def result(self, sample: Sample) -> SampleResult | None:
+        result = self.get(f"results/{sample.row}", SampleResult)
+        return result if result and result.fingerprint == sample.fingerprint else None
+
+    def reference(self) -> ReferenceSummary | None:
+        return self.get("reference", ReferenceSummary)
+
+    def finished_blocks(self, sample: Sample) -> set[int]:
+        return {int(name) for name in (self.root / "records/scans" / sample.fingerprint).list() if name.isdigit()}
+
+    def write_chunks(self, row: int | None, block: int, tracks: Mapping[str, Array]) -> Array:
+        """Gives their checksums."""
+        files = {schema.chunk_key(n, row, block): schema.encode_chunk(n, v, self.block) for n, v in tracks.items()}
+        self.root.write_all(files)
+        return np.array([zlib.crc32(data) for data in files.values()], np.uint32)
+
+    def read_tracks(self, start: int, stop: int, sample: Sample, checksums: Mapping[str, Array]) -> dict[str, Array]:
+        """A range of bins of the tracks, of the sample or of the reference, whose checksums are given."""
+        names = list(checksums)
+        blocks = range(start // self.block, (stop - 1) // self.block + 1)
+
+        def read(job: tuple[str, int]) -> Array:
+            name, block = job
+            ours = name in SAMPLE_TRACKS
+            key = schema.chunk_key(name, sample.row if ours else None, block)
+            data = (self.root / key).read_if_there()
+            if data is None or zlib.crc32(data) != checksums[name][block]:
+                scans = f"scans/{sample.fingerprint}"
+                raise self.damaged(key, *((f"{scans}/summary", f"{scans}/{block}") if ours else ("reference",)))
+            return schema.decode_chunk(name, data)[max(start - block * self.block, 0) : stop - block * self.block]
+
+        chunks = self.root.each(read, [(name, block) for name in names for block in blocks])
+        return {name: np.concatenate([next(chunks) for _ in blocks]) for name in names}
+
+    def read_rows(self, start: int, stop: int, sample: Sample) -> Array:
+        """The junction rows of the reads that start in a range of whole contigs."""
+        scans = f"scans/{sample.fingerprint}"
+
+        def read(block: int) -> Array:
+            if (fields := self.fields(f"{scans}/{block}")) is None:
+                raise self.damaged(f"records/{scans}/{block}", f"{scans}/summary")
+            return fields["rows"]  # type: ignore[no-any-return]
+
+        rows = np.concatenate(list(self.root.each(read, range(start // self.block, (stop - 1) // self.block + 1))))
+        # A read that ends with its contig leaves the reference at the next one's first position.
+        bins = (rows["here"] - (rows["side"] == 0)) // self.genome.bin_size
+        return rows[(bins >= start) & (bins < stop)]
+
+    def write_manifest(self, samples: Sequence[Sample]) -> None:
+        entries = [dataclasses.asdict(sample) for sample in samples]
+        self.put("manifest", records.flatten(self.genome) | {"block": self.block, "format": FORMAT, "samples": entries})
+
+    def write_layout(self, samples: Sequence[Sample]) -> None:
+        """The documents by which zarr and xarray read the store."""
+        genome = self.genome
+        values = {
+            "sample_name": np.array([sample.name for sample in samples], object),
+            "contig_name": np.array(genome.names, object),
+            "contig_length": genome.lengths,
+            "contig_offset": genome.offsets[:-1],
+            "contig_origin": genome.origins,
+        }
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(SAMPLE_TRACKS, (len(samples), genome.bins))
+        shapes |= dict.fromkeys(REFERENCE_TRACKS, (genome.bins,))
+        attributes = {"cnvscale_format": FORMAT, "cnvscale_version": VERSION, "bin_size": genome.bin_size}
+        self.root.write_all(schema.documents(values, shapes, self.block, {"": attributes, "records": {}}))
+
+    def write_cohort(self, values: Mapping[str, Array], about: dict[str, Any]) -> None:
+        files = schema.documents({f"cohort/{name}": array for name, array in values.items()}, {}, 0, {"cohort": about})
+        group = {"cohort/zarr.json": files.pop("cohort/zarr.json")}
+        (self.root / "cohort").remove()
+        self.root.write_all(files)
+        self.root.write_all(group)
+
+    def read_cohort(self) -> dict[str, Array]:
+        import zarr
+
+        try:
+            group = zarr.open_group((self.root / "cohort").url, mode="r", use_consolidated=False)
+            return {name: np.asarray(array[...]) for name, array in group.arrays()}
+        except (OSError, ValueError, RuntimeError):
+            raise self.damaged("cohort") from None
+
+
+def open_store(root: Location) -> tuple[Store, list[Sample]] | None:
+    """None if there is no store yet."""
+    document, manifest = root.each(lambda key: (root / key).read_if_there(), ["zarr.json", "records/manifest"])
+    try:
+        version = json.loads(document)["attributes"]["cnvscale_format"] if document else FORMAT
+        fields = records.unpack(manifest) if manifest is not None and version <= FORMAT else {}
+    except (ValueError, KeyError, TypeError, records.BadRecordError):
+        raise DamagedStoreError(f"{root}: damaged, or not a cnvscale store; call into a new output folder") from None
+    if (newest := max(version, fields.get("format", 0))) > FORMAT:
+        raise CnvscaleError(f"{root}: store format {newest} is newer than this cnvscale reads ({FORMAT}); upgrade it")
+    if not fields:
+        return None
+    return Store(root, records.build(Genome, fields), fields["block"]), [Sample(**s) for s in fields["samples"]]
