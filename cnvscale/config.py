@@ -27,7 +27,7 @@ class Settings:
     ploidy: int = setting(2, int, "copies of a normal autosome", (1, 12), common=True)
     purity: float | None = setting(None, float, "share of tumour cells; unset: estimated", (0.01, 1), common=True)
     min_size: int = setting(250, int, "shortest call, in bp", (50, 10**9))
-    min_quality: float = setting(7.0, float, "least QUAL of a PASS call", (0, 999))
+    min_quality: float = setting(5.0, float, "least QUAL of a PASS call", (0, 999))
     min_cohort: int = setting(6, int, "non-tumour samples needed to learn a shared depth bias", (2, 10**6))
 
     min_mapq: int = setting(10, int, "a read below this MAPQ is ambiguous; changing it scans again", (0, 60))

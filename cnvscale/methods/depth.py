@@ -9,7 +9,7 @@ from cnvscale.arrays import Array, quotient
 from cnvscale.jit import kernel
 from cnvscale.methods.calls import is_gain
 from cnvscale.methods.noise import Noise
-from cnvscale.methods.partition import NORMAL_BAND, Partition
+from cnvscale.methods.partition import DISTINCT, NORMAL_BAND, Partition
 from cnvscale.methods.track import Track
 
 _MAX_EDGE_SEARCH = 3000
@@ -97,7 +97,11 @@ class Depth:
         sums = self._sums(starts, stops)
         spans = first < last
         whole = spans & (parts.family[first] == parts.family[last])
-        sums[whole] -= parts.strangers(first[whole], last[whole])
+        nests = np.flatnonzero(whole)
+        strangers = parts.strangers(first[nests], last[nests]).clip(0)
+        rest = (sums[nests] - strangers).clip(0)
+        apart = self.noise.difference(rest, strangers) > DISTINCT / 2
+        sums[nests[apart]] = rest[apart]
         sums = np.where(sums[:, 2:] > 0.5, sums, 0).clip(0)
         level = quotient(sums[:, 0], sums[:, 1], 1)
 
@@ -110,13 +114,15 @@ class Depth:
         background = np.where(nested | directed, null, 1)
         background[np.abs(background - 1) <= NORMAL_BAND] = 1
 
-        # An interval over several events is only as good as the end that least looks like one event with it.
+        # An interval over several events is only as good as its worst part: either end, or the normal depth between.
         mixed = np.flatnonzero(spans & ~whole)
         toward = np.where(directed, sign, np.sign(level - null))[mixed]
-        for segment in first[mixed], last[mixed]:
-            piece = self._sums(
-                np.maximum(starts[mixed], parts.edges[segment]), np.minimum(stops[mixed], parts.edges[segment + 1])
-            )
+        pieces = [
+            self._sums(np.maximum(starts[mixed], parts.edges[end]), np.minimum(stops[mixed], parts.edges[end + 1]))
+            for end in (first[mixed], last[mixed])
+        ]
+        between = parts.normal_between(first[mixed], last[mixed])
+        for piece in (*pieces, between * (between[:, 2:] > 0.1 * sums[mixed, 2:])):
             piece_level = quotient(piece[:, 0], piece[:, 1], np.nan)
             weaker = toward * piece_level < toward * level[mixed]
             sums[mixed[weaker]], level[mixed[weaker]] = piece[weaker], piece_level[weaker]

@@ -4,6 +4,8 @@ odds = (events of this size that the sample has) x (likelihood of the depth and 
 possible steps in depth) / (look-alikes that noise makes). The first and last are counted in the sample itself.
 """
 
+from collections.abc import Callable
+
 import numpy as np
 from scipy.special import expit, gammaln
 
@@ -18,6 +20,7 @@ _STEPS = np.r_[_STEPS, 1.5, 1.75, 2, 2.5, 3, 4, 6, 9, 14, 22, 35, 60]
 _BROAD = 1 / (1 + _STEPS**2)
 _PRIOR = 0.5 * _BROAD / _BROAD.sum() + 0.35 * (_STEPS == 0.5) + 0.15 * (_STEPS == 1)
 _PRIOR_EVENTS = 10
+_ROUNDS = 6
 _OCTAVES = 32
 _NEAR = np.abs(np.arange(_OCTAVES)[:, None] - np.arange(_OCTAVES))
 # Events per octave of size that a genome is granted before it has shown any.
@@ -56,44 +59,54 @@ def _count_likelihoods(fragments: Array, means: Array) -> Array:
 
 def _events_per_octave(octave: Array, chances: Array, granted: float) -> Array:
     """For each candidate, how many others of about its size are real."""
-    weights = 0.6**_NEAR / (0.6**_NEAR)[_OCTAVES // 2].sum()
+    weights = 0.4**_NEAR / (0.4**_NEAR)[_OCTAVES // 2].sum()
     found = (weights * np.bincount(octave, chances, _OCTAVES)).sum(axis=1)
     return (found[octave] - weights[0, 0] * chances).clip(0) + granted  # type: ignore[no-any-return]
 
 
-def _learn(likelihoods: Array, against: Array, octave: Array, granted: float, prior: Array) -> tuple[Array, Array]:
-    """Log odds, and the prior on steps after the sample's own events have joined it."""
-    chances, learned = np.zeros(len(octave)), prior
-    weights = np.zeros(likelihoods.shape)
-    for _ in range(3):
+def _learn(
+    likelihoods: Array, against: Callable[[Array | None], Array], octave: Array, granted: float, prior: Array
+) -> tuple[Array, Array]:
+    """Log odds, and the prior on steps after the sample's own events have joined it.
+
+    `against` gives the log weight of the alternatives, from the chances of the round before.
+    """
+    chances, weights = np.zeros(len(octave)), np.zeros(likelihoods.shape)
+    shares, scale = softmax(likelihoods)
+    for round_ in range(_ROUNDS):
         # No candidate vouches for itself.
         own = (_PRIOR_EVENTS * prior + weights.sum(axis=0) - weights).clip(1e-9)
-        shares, evidence = softmax(likelihoods + np.log(own / own.sum(axis=1, keepdims=True)))
-        odds = _tempered(evidence) + np.log(_events_per_octave(octave, chances, granted)) - against
+        joint = shares * own / own.sum(axis=1, keepdims=True)
+        evidence = joint.sum(axis=1)
+        odds = _tempered(np.log(evidence) + scale) + np.log(_events_per_octave(octave, chances, granted))
+        odds -= against(chances if round_ else None)
         chances = expit(odds)
-        weights = shares * chances[:, None]
-        learned = _PRIOR_EVENTS * prior + weights.sum(axis=0)
+        weights = joint * (chances / evidence)[:, None]
+    learned = _PRIOR_EVENTS * prior + weights.sum(axis=0)
     return odds, learned / learned.sum()
 
 
-def _look_alikes(calls: Array, reading: Reading, span: float) -> Array:
-    """How many candidates of each one's kind, size and support noise makes.
+class _LookAlikes:
+    """How many candidates of each one's kind, size and support noise makes."""
 
-    Those whose depth goes the wrong way are noise, and as many again go the right way. Chimeras join any two
-    places, so the many long ones tell how few short ones to expect.
-    """
-    octave, kind = _octave(calls), calls["kind"].astype(np.int64)
-    support = (calls["fragments"] - 1 - (kind == DISPERSED)).clip(0, 2)
-    wrong = np.where(is_gain(calls), reading.level < reading.null, reading.level > reading.null)
-    cell = (kind * 3 + support) * _OCTAVES + octave
-    counts = 2.0 * np.bincount(cell, wrong, 12 * _OCTAVES).reshape(12, _OCTAVES)
-    near = np.where(_NEAR == 0, 0.5, np.where(_NEAR == 1, 0.25, 0))
-    lengths = 2.0 ** np.arange(_OCTAVES) * (2.0 ** np.arange(_OCTAVES) < span)
-    scattered = counts.sum(axis=1, keepdims=True) * lengths / lengths.sum()
-    expected = np.maximum(np.einsum("co,po->cp", counts, near), scattered) + 0.1
-    # Noise with three fragments or more is mismapping, whose count has a long tail.
-    extra = calls["fragments"] - (kind == DISPERSED)
-    return expected.ravel()[cell] * np.where(support == 2, 2 / (extra * (extra - 1.0)).clip(1), 1)  # type: ignore[no-any-return]
+    def __init__(self, calls: Array, span: float) -> None:
+        self.octave, kind = _octave(calls), calls["kind"].astype(np.int64)
+        extra = calls["fragments"] - (kind == DISPERSED)
+        self.row = kind * 3 + (extra - 1).clip(0, 2)
+        # Noise with three fragments or more is mismapping, whose count has a long tail.
+        self.tail = np.where(extra > 2, 2 / (extra * (extra - 1.0)).clip(1), 1)
+        lengths = 2.0 ** np.arange(_OCTAVES) * (2.0 ** np.arange(_OCTAVES) < span)
+        self.scatter = lengths / lengths.sum()
+
+    def count(self, noise: Array) -> Array:
+        """`noise` is how much of a look-alike each candidate stands for."""
+        counts = np.bincount(self.row * _OCTAVES + self.octave, noise, 12 * _OCTAVES).reshape(12, _OCTAVES)
+        near = np.einsum("ro,po->rp", counts, np.where(_NEAR == 0, 0.5, np.where(_NEAR == 1, 0.25, 0)))
+        # Chimeras join any two places, so the many long ones tell how few short ones to expect.
+        scattered = (counts.sum(axis=1)[self.row] - noise) * self.scatter[self.octave]
+        others = (near[self.row, self.octave] - noise / 2).clip(0)
+        others *= others / (others + 1)  # a doubt or two among real events is not yet a source of noise
+        return (np.maximum(others, scattered) + _GRANTED / 2) * self.tail  # type: ignore[no-any-return]
 
 
 def judge_junctions(
@@ -104,18 +117,28 @@ def judge_junctions(
     `spanning` fragments cross a point at normal depth. The candidates come from this share of the genome, in contigs
     of up to `span` bp.
     """
-    against = np.log(_look_alikes(calls, reading, span)) + (reading.misfit - 3).clip(0)
-    sign = np.where(is_gain(calls), 1, -1)
+    sign, look_alikes = np.where(is_gain(calls), 1, -1), _LookAlikes(calls, span)
+    # Each of the three kinds has a third of the events.
+    penalty = (reading.misfit - 3).clip(0) + np.log(3)
+    # At first: those whose depth goes the wrong way are noise, and as many again go the right way.
+    first = np.log(look_alikes.count(2.0 * (sign * (reading.level - reading.null) < 0))) + penalty
     smallest = reading.null + sign * np.maximum(sign * (reading.level - reading.null), _STEPS[0])
     hope = noise.support(reading.observed, reading.expected, reading.bins, smallest, reading.null)
-    take = np.flatnonzero(_tempered(hope) - against > -5)
+    take = np.flatnonzero(_tempered(hope) - first > -6)
+
+    def against(chances: Array | None) -> Array:
+        if chances is None:
+            return first[take]  # type: ignore[no-any-return]
+        unreal = np.ones(len(first))
+        unreal[take] -= chances
+        return np.log(look_alikes.count(unreal)[take]) + penalty[take]  # type: ignore[no-any-return]
+
     calls, reading = calls[take], reading.take(take)
     local = quotient(reading.expected, reading.bins * noise.reads_per_bin, 1)
     means = (spanning * local * np.where(calls["kind"] == DISPERSED, 2, 1))[:, None] * _STEPS
     likelihoods = _depth_likelihoods(reading, is_gain(calls), noise) + _count_likelihoods(calls["fragments"], means)
-    odds = np.full(len(against), -np.inf)
-    # Each of the three kinds has its own look-alikes, and a third of the events.
-    odds[take], steps = _learn(likelihoods, against[take] + np.log(3), _octave(calls), _GRANTED * share, _PRIOR)
+    odds = np.full(len(first), -np.inf)
+    odds[take], steps = _learn(likelihoods, against, _octave(calls), _GRANTED * share, _PRIOR)
     return odds, steps
 
 
@@ -128,4 +151,4 @@ def judge_depth(
     tries = 2 * bins * length * np.log(2) / choices
     against = np.log(np.minimum(tries, 2000 * bins / length).clip(2))
     likelihoods = _depth_likelihoods(reading, reading.level > reading.null, noise)
-    return _learn(likelihoods, against, _octave(calls), _GRANTED * share, steps)[0]
+    return _learn(likelihoods, lambda _: against, _octave(calls), _GRANTED * share, steps)[0]

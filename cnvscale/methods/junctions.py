@@ -72,7 +72,9 @@ def cluster(rows: Array, limits: Array, read_length: float) -> Array:
     found["at"][split] = at[:, middle].T
     found["range"][split] = 0
     found["range"][split, :, 1] = rows["size"][middle, None]
-    return found
+    # One pair that is only somewhat too long is the tail of the library, not a junction.
+    tail = (count == 1) & is_pair[heads] & (rows["size"][heads] < 1.4 * limits[rows["group"][heads], 0])
+    return found[~tail]
 
 
 def _as_calls(starts: Array, ends: Array, start_ranges: Array, end_ranges: Array, parts: list[Array]) -> Array:

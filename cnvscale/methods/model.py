@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import NO_INTERVALS, Array, covered, painted, pooled, quotient, union
+from cnvscale.arrays import NO_INTERVALS, Array, covered, painted, pooled, union
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods import baseline, gc
 from cnvscale.methods.noise import Noise, measured, neighbour_dispersions
+from cnvscale.methods.partition import DISTINCT, propose_edges
 from cnvscale.methods.track import USABLE
 
 SAMPLED_WINDOWS = 600
@@ -95,6 +96,21 @@ def _has_reads(reads: Array) -> Array:
     return filled
 
 
+def _fit_noise(reads: Array, expected: Array, counting: float, genome: Genome) -> Noise:
+    """Measured twice: the second time without the events that stand out of the first measure."""
+
+    def measure(take: Array | slice) -> Noise:
+        found = neighbour_dispersions(reads[take].astype(np.float64), expected[take])
+        return Noise(measured(found[: (genome.window // 2).bit_length()]), float(expected.mean()), counting, genome.bin_size)
+
+    noise = measure(slice(None))
+    starts = propose_edges(reads, expected.astype(np.float32), np.array([0, len(reads)]), noise.at_a_kilobase)
+    seen, due = (np.add.reduceat(values, starts, dtype=np.float64) for values in (reads, expected))
+    bins = np.diff(np.r_[starts, len(reads)])
+    stands_out = noise.support(seen, due, bins, seen / due, np.ones(len(bins))) > 0.75 * DISTINCT
+    return measure(np.repeat(~stands_out | (bins > 2 * genome.window), bins))
+
+
 def fit(
     survey: Survey, genome: Genome, has_reads: Array, counting: float, sex: str | None, settings: Settings
 ) -> Model:
@@ -119,8 +135,7 @@ def fit(
     level = baseline.normal_level(baseline.stretch_ratios(reads, curve[gc_class] * bias, mean))
     curve = (curve * level).astype(np.float32)
     expected = (curve[gc_class] * bias).astype(np.float64)
-    scales = (genome.window // 2).bit_length()
-    between = measured(neighbour_dispersions(reads.astype(np.float64), expected)[:scales])
+    noise = _fit_noise(reads, expected, counting, genome)
     by_gc = np.stack([gc.depth_by_class(reads, due, gc_class) for due in (level * bias, expected)])
 
     def ratio_on(where: Array) -> float | None:
@@ -160,5 +175,4 @@ def fit(
         on_both = survey.reads[covered(silent, survey.bins, survey.bins + 1) > 0]
         if not has_reads[major] or (len(on_both) and np.mean(on_both) > 0.1 * level):
             paired, silent = NO_INTERVALS, union(np.r_[paired, silent])
-    noise = Noise(between, float(quotient(expected.sum(), np.array(len(expected)))), counting, genome.bin_size)
     return Model(curve, noise, settings.ploidy, sex or "", copies, paired, silent, by_gc)

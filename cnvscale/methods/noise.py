@@ -67,6 +67,11 @@ class Noise:
             totals[k] = (weights * between[k : last + 1]).sum() + weights[-1] * between[last]
         return np.maximum(totals, _MIN_ERROR**2 * reads)
 
+    @property
+    def at_a_kilobase(self) -> float:
+        """The dispersion by which edges are sought."""
+        return float(self.dispersions[max(1000 // self.bin_size, 1).bit_length()])
+
     def dispersion(self, bins: Array, reads: Array) -> Array:
         """For stretches of so many usable bins, that hold or should hold so many reads."""
         at_scale = np.exp(np.interp(np.log2(np.maximum(bins, 1)), np.arange(SCALES), np.log(self.dispersions)))

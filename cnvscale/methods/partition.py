@@ -82,6 +82,12 @@ class Partition:
         first = np.flatnonzero((self.family == np.arange(len(last))) & (np.abs(self.levels - 1) > NORMAL_BAND))
         return np.column_stack([self.edges[first], self.edges[last[first] + 1]])
 
+    def normal_between(self, first: Array, last: Array) -> Array:
+        """The sums of the normal segments between two segments."""
+        normal = np.abs(self.levels - 1) <= NORMAL_BAND
+        totals = np.column_stack([running_total(column * normal) for column in self.sums.T])
+        return totals[last] - totals[first + 1]  # type: ignore[no-any-return]
+
     def strangers(self, first: Array, last: Array) -> Array:
         """The sums of the segments of other families between two segments of one family."""
         order = np.argsort(self.family, kind="stable")

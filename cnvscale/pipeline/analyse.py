@@ -132,8 +132,7 @@ def segment(context: tuple[Reader, Fitted, Settings], span: tuple[int, int]) -> 
     def ours(positions: Array) -> Array:
         return (positions >= start - low) & (positions < stop - low)
 
-    dispersion = float(fitted.model.noise.dispersions[max(1000 // genome.bin_size, 1).bit_length()])
-    proposed = propose_edges(depth.observed, depth.expected, depth.edges, dispersion)
+    proposed = propose_edges(depth.observed, depth.expected, depth.edges, fitted.model.noise.at_a_kilobase)
     windows = np.arange(start + -start % genome.window, stop, genome.window) - low
     edges = np.unique(np.r_[proposed, windows, windows + genome.window, high - low].clip(None, high - low))
     stretches, window = np.diff(depth.totals[edges], axis=0), (edges[:-1] + low) // genome.window

@@ -9,6 +9,7 @@ from concurrent.futures import CancelledError, ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, TypeVar
 
+import dask
 import deflate
 from distributed import Client, Future, KilledWorker
 
@@ -73,7 +74,7 @@ class Runner:
         results: dict[int, R] = {}
         futures = []
         try:
-            with self._submitting:
+            with self._submitting, dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
                 futures = self.client.map(_work, packed, key=list(keys), shared=shared) if items else []
             for future in futures:
                 future.add_done_callback(finished.put)
