@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array, true_runs
+from cnvscale.arrays import Array, painted, true_runs, union
 from cnvscale.config import Settings
 from cnvscale.jit import kernel
 
@@ -71,8 +71,15 @@ def fit_search(ratio: Array, edges: Array, settings: Settings) -> Search:
     min_weight = min_weight if settings.otsu_min_weight is None else settings.otsu_min_weight
     factor = factor if settings.otsu_fence is None else settings.otsu_fence
     differences = mean_differences(values, edges, window, min_weight)
-    lower, upper = np.quantile(differences, [0.25, 0.75]).tolist() if len(values) else (0, 0)
-    return Search(scale, window, min_weight, lower - factor * (upper - lower), upper + factor * (upper - lower))
+    # Each CNV lifts Diff for a window to either side, and would widen the fences that are to find the next one.
+    quiet, low, high = np.ones(len(values), bool), 0.0, 0.0
+    for _ in range(3):
+        if quiet.sum() > len(values) / 3:
+            lower, upper = np.quantile(differences[quiet], [0.25, 0.75]).tolist()
+            low, high = lower - factor * (upper - lower), upper + factor * (upper - lower)
+            outlying = true_runs((differences < low) | (differences > high))
+            quiet = ~painted(union(outlying + np.array([-window, window])), 0, len(values))
+    return Search(scale, window, min_weight, low, high)
 
 
 def find_breakpoints(ratio: Array, edges: Array, search: Search, extrema_span: int) -> Array:

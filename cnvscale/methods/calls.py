@@ -32,7 +32,8 @@ class Filter(IntFlag):
     AltContig = 32
     Insertion = 64
     NoPairs = 128
-    Shared = 256
+    Short = 256
+    Partial = 512
 
 
 CALL = np.dtype(

@@ -1,7 +1,5 @@
 """Across samples: merge calls into sites, and fit whole copy numbers and one shared depth bias at each."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from cnvscale.arrays import Array, quotient, run_starts, softmax
@@ -74,12 +72,6 @@ MEASURE = np.dtype(
 GENOTYPE = np.dtype([("copies", "i2"), ("quality", "u1"), ("normal_copies", "u1"), ("odds", "f2"), ("ratio", "f2")])
 
 
-@dataclass(frozen=True)
-class Genotypes:
-    table: Array  # samples by sites; copies is -1 where the sample has no depth to tell by
-    bias: Array  # per site
-
-
 def _likelihoods(measures: Array, gain: Array, bias: Array) -> Array:
     """By sample, site, bias and step."""
     normal = measures["normal_copies"][..., None, None].clip(1).astype(np.float32)
@@ -115,17 +107,21 @@ def _fit_frequency(likelihoods: Array, gain: Array, normal: Array) -> tuple[Arra
     return frequency.clip(0, 0.999), fits.sum(axis=0)
 
 
-def genotype(measures: Array, sites: Array, panel: Array, *, shared_bias: bool) -> Genotypes:
-    """`panel` tells which samples have whole copy numbers in all their cells. They decide the bias and the priors."""
+def genotype(measures: Array, sites: Array, panel: Array, *, shared_bias: bool) -> Array:
+    """Genotypes of samples by sites; copies is -1 where a sample has no depth to tell by.
+
+    `panel` tells which samples have whole copy numbers in all their cells. They decide the bias and the priors.
+    """
     gain = is_gain(sites)
     fitted = measures[panel][:: panel.sum() // _FIT_SAMPLES + 1]
     bias = np.ones(len(sites))
     if shared_bias:
-        fits = _fit_frequency(_likelihoods(fitted, gain, _BIASES), gain, fitted["normal_copies"])[1]
+        frequency, fits = _fit_frequency(_likelihoods(fitted, gain, _BIASES), gain, fitted["normal_copies"])
         # Depth alone cannot tell a change in everyone from a bias; junction reads and sheer size can.
         real = (sizes(sites) > LONGEST_ARTEFACT) | (2 * fitted["joined"].sum(axis=0) > len(fitted))
         near_one = np.abs(np.log(_BIASES)) < 0.15
-        fits = np.where(real[:, None] & ~near_one, -np.inf, fits + _BIAS_PRIOR)
+        # Nor may a bias be invoked to make most samples carriers: half the depth and twice the copies fits anything.
+        fits = np.where((real[:, None] | (frequency > 0.55)) & ~near_one, -np.inf, fits + _BIAS_PRIOR)
         bias = _BIASES[fits.argmax(axis=1)]
     likelihoods = _likelihoods(measures, gain, bias[:, None])
     frequency = _fit_frequency(likelihoods[panel], gain, measures["normal_copies"][panel])[0]
@@ -142,4 +138,4 @@ def genotype(measures: Array, sites: Array, panel: Array, *, shared_bias: bool) 
     table["copies"] = np.where(np.isnan(ratio), -1, np.nan_to_num(copies).clip(0, 30_000))
     table["quality"] = confidence(shares) * ~np.isnan(ratio)
     table["odds"], table["ratio"] = odds.clip(-200, 200), ratio.clip(None, 60_000)
-    return Genotypes(table, bias)
+    return table

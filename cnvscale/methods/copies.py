@@ -22,8 +22,7 @@ from cnvscale.methods.calls import (
 _PURITIES = np.arange(0.08, 0.925, 0.01)
 _STEPS = np.arange(1, 9)
 _MAX_EVENTS = 1000
-_MIN_TUMOUR_EVENTS = 3
-_LONGEST_QUIRK = 50_000
+_LONGEST_GERMLINE, _LONGEST_LOST = 5_000_000, 10_000_000
 # Depth is never a truer measure than this, in copies per copy.
 _MODEL_ERROR = 0.015
 
@@ -41,6 +40,8 @@ def _lattice(calls: Array, spacing: Array | float, decay: float) -> Array:
     change, error = (values[:, None] for values in _changes(calls))
     most = np.where(is_gain(calls), len(_STEPS), np.ceil(calls["normal_copies"] * calls["background"] - 0.25).clip(1))
     prior = np.where(most[:, None] >= _STEPS, decay**_STEPS, 1e-300)
+    # No cell lives without a whole arm.
+    prior *= np.where(~is_gain(calls) & (sizes(calls) > _LONGEST_LOST), 0.01, 1)[:, None] ** (most[:, None] == _STEPS)
     prior /= prior.sum(axis=1, keepdims=True)
     spacing = np.asarray(spacing)[..., None, None]
     return np.log(prior / error) - 0.5 * ((change - spacing * _STEPS) / error) ** 2 - 0.92  # type: ignore[no-any-return]
@@ -65,22 +66,33 @@ def _mix(densities: Array) -> tuple[Array, Array]:
     return joint / total, np.log(total).sum(axis=(-2, -1))
 
 
-def estimate_purity(calls: Array, *, is_tumour: bool = False) -> float:
+def _may_be_bias(calls: Array, bin_size: int) -> Array:
+    """Short stretches of odd depth with no junction are in every library."""
+    return (calls["fragments"] == 0) & (sizes(calls) <= max(50_000, 10 * bin_size))  # type: ignore[no-any-return]
+
+
+def flag_partial(calls: Array, purity: float, bin_size: int) -> None:
+    """Bias is far more common than a short event in a part of the cells."""
+    change, error = _changes(calls)
+    flag(calls, _may_be_bias(calls, bin_size) & (change < purity - 3 * error), Filter.Partial)
+
+
+def estimate_purity(calls: Array, bin_size: int, *, is_tumour: bool = False) -> float:
     """1 unless the events share a fraction of the cells."""
-    calls = calls[(calls["filters"] == 0) & (calls["background"] == 1) & (calls["origin"] != GERMLINE)]
-    if not is_tumour:  # short stretches of odd depth with no junction are in every library
-        calls = calls[(calls["fragments"] > 0) | (sizes(calls) > _LONGEST_QUIRK)]
+    calls = calls[(calls["filters"] == 0) & (calls["origin"] != GERMLINE)]
+    if not is_tumour:
+        calls = calls[~_may_be_bias(calls, bin_size) | (sizes(calls) > _LONGEST_GERMLINE)]
     calls = calls[np.argsort(calls["error"], kind="stable")[:_MAX_EVENTS]]
-    if len(calls) < (1 if is_tumour else _MIN_TUMOUR_EVENTS):
+    if len(calls) < (1 if is_tumour else 2):
         return 1.0
     chances, fits = _mix(_kinds(calls, _PURITIES))
     best = int(fits.argmax())
     pure = _mix(_kinds(calls, 1.0))[1]
     somatic = chances[best, :, 1]
     # Every genome has some events off the lattice, in its repeats. In a tumour they make up much of what is altered.
-    share = (somatic * sizes(calls)).sum() / sizes(calls).sum()
-    shared = somatic.sum() > _MIN_TUMOUR_EVENTS - 0.5 and share > 0.1 and fits[best] > pure + 5
-    if not (shared or (is_tumour and fits[best] > pure)):
+    many = somatic.sum() > 2.5 and (somatic * sizes(calls)).sum() > 0.1 * sizes(calls).sum()
+    arms = somatic[sizes(calls) > _LONGEST_GERMLINE].sum() > 1.5
+    if not (is_tumour or arms or many) or fits[best] <= pure + (0 if is_tumour else 2 if arms else 5):
         return 1.0
     near = slice(max(best - 8, 0), best + 9)
     return round(float((softmax(fits[near])[0] * _PURITIES[near]).sum()), 3)

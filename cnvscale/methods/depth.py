@@ -121,10 +121,10 @@ class Depth:
             self._sums(np.maximum(starts[mixed], parts.edges[end]), np.minimum(stops[mixed], parts.edges[end + 1]))
             for end in (first[mixed], last[mixed])
         ]
-        between = parts.normal_between(first[mixed], last[mixed])
-        for piece in (*pieces, between * (between[:, 2:] > 0.1 * sums[mixed, 2:])):
+        least = 0.1 * sums[mixed, 2]
+        for piece in (*pieces, parts.normal_between(first[mixed], last[mixed])):
             piece_level = quotient(piece[:, 0], piece[:, 1], np.nan)
-            weaker = toward * piece_level < toward * level[mixed]
+            weaker = (toward * piece_level < toward * level[mixed]) & (piece[:, 2] > least)
             sums[mixed[weaker]], level[mixed[weaker]] = piece[weaker], piece_level[weaker]
 
         misfit = np.zeros(len(calls))

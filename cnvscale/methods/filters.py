@@ -11,6 +11,8 @@ from cnvscale.methods.track import AMBIGUOUS, EDGE, GAP, UNKNOWN
 # The reach of local artefacts, in bp: an event longer than this is not explained by what lies at its edge.
 _LOCAL = 20_000
 _FLANK = 1000
+# A few hard bases cost every fragment over them. Without GC correction, so does a whole CpG island.
+_TWO_FRAGMENTS, _LONGEST_ISLAND = 800, 3000
 _PILE_RATIO, _PILE_SIZE = 3.5, 10_000
 _EMPTY_RATIO, _LONGEST_EMPTY = 0.05, 1_000_000
 _LONGEST_ELEMENT = 500  # an Alu and its tail
@@ -19,6 +21,11 @@ _LONGEST_EXON, _LAST_EXON = 2000, 6000
 
 def _count_within(places: Array, starts: Array, stops: Array) -> Array:
     return np.searchsorted(places, stops) - np.searchsorted(places, starts)
+
+
+def flag_short(calls: Array, bin_size: int, *, corrected: bool) -> None:
+    shortest = max(_TWO_FRAGMENTS if corrected else _LONGEST_ISLAND, 2 * bin_size)
+    flag(calls, (calls["fragments"] == 0) & ~calls["precise"] & (sizes(calls) < shortest), Filter.Short)
 
 
 def flag_artefacts(calls: Array, depth: Depth, rows: Array, accessory: Array, *, complete: bool) -> None:
@@ -49,7 +56,7 @@ def flag_artefacts(calls: Array, depth: Depth, rows: Array, accessory: Array, *,
 
     voids = union(np.column_stack([starts, stops])[unsequenced])
     at_gap = track.share(GAP, *outer) + track.share(EDGE, *outer) + covered(voids, *outer) > 0
-    flag(calls, alone & ~unsequenced & at_gap & (usable * bin_size < _LOCAL), Filter.GapEdge)
+    flag(calls, alone & ~unsequenced & at_gap & (usable < max(_LOCAL / bin_size, 10)), Filter.GapEdge)
     flag(
         calls, alone & (calls["ratio"] > _PILE_RATIO * calls["background"]) & (sizes(calls) < _PILE_SIZE), Filter.PileUp
     )

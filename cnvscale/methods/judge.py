@@ -27,13 +27,15 @@ _NEAR = np.abs(np.arange(_OCTAVES)[:, None] - np.arange(_OCTAVES))
 _GRANTED = 0.05
 # Beyond this many nats, what limits certainty is that the model may be wrong.
 _TRUSTED = 20.0
+# The best edges fit noise, too, by about this many nats better than the true ones.
+_FREE_MISFIT = 3.0
 
 
 def _octave(calls: Array) -> Array:
     return np.log2(sizes(calls)).astype(np.int64).clip(0, _OCTAVES - 1)  # type: ignore[no-any-return]
 
 
-def _tempered(nats: Array) -> Array:
+def tempered(nats: Array) -> Array:
     return np.where(nats > _TRUSTED, _TRUSTED * (1 + np.log(nats.clip(_TRUSTED) / _TRUSTED)), nats)
 
 
@@ -78,7 +80,7 @@ def _learn(
         own = (_PRIOR_EVENTS * prior + weights.sum(axis=0) - weights).clip(1e-9)
         joint = shares * own / own.sum(axis=1, keepdims=True)
         evidence = joint.sum(axis=1)
-        odds = _tempered(np.log(evidence) + scale) + np.log(_events_per_octave(octave, chances, granted))
+        odds = tempered(np.log(evidence) + scale) + np.log(_events_per_octave(octave, chances, granted))
         odds -= against(chances if round_ else None)
         chances = expit(odds)
         weights = joint * (chances / evidence)[:, None]
@@ -119,12 +121,12 @@ def judge_junctions(
     """
     sign, look_alikes = np.where(is_gain(calls), 1, -1), _LookAlikes(calls, span)
     # Each of the three kinds has a third of the events.
-    penalty = (reading.misfit - 3).clip(0) + np.log(3)
+    penalty = (reading.misfit - _FREE_MISFIT).clip(0) + np.log(3)
     # At first: those whose depth goes the wrong way are noise, and as many again go the right way.
     first = np.log(look_alikes.count(2.0 * (sign * (reading.level - reading.null) < 0))) + penalty
     smallest = reading.null + sign * np.maximum(sign * (reading.level - reading.null), _STEPS[0])
     hope = noise.support(reading.observed, reading.expected, reading.bins, smallest, reading.null)
-    take = np.flatnonzero(_tempered(hope) - first > -6)
+    take = np.flatnonzero(tempered(hope) - first > -6)
 
     def against(chances: Array | None) -> Array:
         if chances is None:
@@ -149,6 +151,6 @@ def judge_depth(
     length = np.maximum(sizes(calls) / noise.bin_size, 1)
     # Intervals in an octave of size, either way; edges closer than the noise can tell apart are no new try.
     tries = 2 * bins * length * np.log(2) / choices
-    against = np.log(np.minimum(tries, 2000 * bins / length).clip(2))
+    against = np.log(np.minimum(tries, 2000 * bins / length).clip(2)) + (reading.misfit - _FREE_MISFIT).clip(0)
     likelihoods = _depth_likelihoods(reading, reading.level > reading.null, noise)
     return _learn(likelihoods, lambda _: against, _octave(calls), _GRANTED * share, steps)[0]

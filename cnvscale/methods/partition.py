@@ -19,6 +19,7 @@ _SWITCH_COST = 4.5
 DISTINCT = 12.0
 # A level within this of 1 is normal, however sure: it is under the step that any call needs.
 NORMAL_BAND = 0.06
+_BLUR = 400  # bp over which reads spread a sharp edge
 
 
 @kernel
@@ -130,8 +131,20 @@ def _families(sums: Array, contigs: Array, noise: Noise) -> Array:
     return family
 
 
+def _blurred_edges(sums: Array, contigs: Array, widest: int) -> Array:
+    """A sliver whose level lies between its neighbours' is their edge, and goes to the nearer of them."""
+    levels = quotient(sums[:, 0], sums[:, 1], 1)
+    before, after = levels[1:-1] - levels[:-2], levels[2:] - levels[1:-1]
+    slivers = np.flatnonzero((sums[1:-1, 2] <= widest) & (before * after > 0) & (contigs[:-2] == contigs[2:]))
+    slivers = slivers[np.diff(slivers, prepend=-2) > 1]
+    return slivers + np.where(np.abs(before) < np.abs(after), 1, 2)[slivers]  # type: ignore[no-any-return]
+
+
 def partition(track: Track, proposed: Array, noise: Noise) -> Partition:
     edges = np.unique(np.r_[proposed, track.edges])
     contigs = np.searchsorted(track.edges, edges[:-1], side="right")
     heads, sums = merge_neighbours(np.diff(track.totals[edges], axis=0), contigs, noise.difference, DISTINCT)
-    return Partition(np.r_[edges[heads], edges[-1]], sums, contigs[heads], _families(sums, contigs[heads], noise))
+    heads = np.delete(heads, _blurred_edges(sums, contigs[heads], max(_BLUR // noise.bin_size, 1)))
+    edges, contigs = np.r_[edges[heads], edges[-1]], contigs[heads]
+    sums = np.diff(track.totals[edges], axis=0)
+    return Partition(edges, sums, contigs, _families(sums, contigs, noise))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array, run_starts
+from cnvscale.arrays import Array, run_starts, union
 from cnvscale.config import Settings
 from cnvscale.methods import boundaries, filters, judge, junctions
 from cnvscale.methods.calls import (
@@ -23,6 +23,7 @@ from cnvscale.methods.calls import (
     sizes,
 )
 from cnvscale.methods.depth import Depth
+from cnvscale.methods.partition import NORMAL_BAND
 
 # Candidates less likely than one in ten are not reported at all.
 _MIN_ODDS = np.log(1 / 9)
@@ -42,6 +43,7 @@ class Evidence:
     share: float  # of the genome
     accessory: Array
     complete: bool
+    corrected: bool  # for GC, or for the bias that other samples share
 
     def from_bins(self, intervals: Array, source: Source) -> Array:
         flat = intervals * self.depth.noise.bin_size
@@ -56,6 +58,8 @@ def _judge_by_depth(calls: Array, evidence: Evidence, *, move: bool, **known: Ar
         _, distinct = np.unique(np.column_stack([calls["start"], calls["end"]]), axis=0, return_index=True)
         calls, choices = calls[distinct], choices[distinct]
         reading = depth.read(calls)
+    else:
+        reading.misfit[:] = 0  # coarse bins never claimed the best edges
     calls["kind"] = np.where(reading.level > reading.background, GAIN, DELETION)
     depth.describe(calls, reading)
     bins = depth.track.totals[-1, 2]
@@ -93,6 +97,32 @@ def _winners(calls: Array, odds: Array) -> Array:
     return np.flatnonzero(won)
 
 
+def _is_hollow(calls: Array, depth: Depth) -> Array:
+    """Whether each call has nothing left to show once the calls within it are taken out."""
+    outer, inner, overlap = overlapping(calls, calls)
+    within = (overlap > 0.9 * sizes(calls)[inner]) & (sizes(calls)[inner] < sizes(calls)[outer])
+    outer, inner = outer[within], inner[within]
+    bins, hollow = np.column_stack(depth.bins_of(calls)), np.zeros(len(calls), bool)
+    order = np.argsort(outer, kind="stable")
+    # Normal depth is an event only inside another.
+    hollow[(calls["fragments"] == 0) & (np.abs(calls["ratio"] - 1) < NORMAL_BAND)] = True
+    hollow[inner] = False
+    for call, children in zip(np.unique(outer), np.split(inner[order], run_starts(outer[order])[1:]), strict=False):
+        taken = union(bins[children].clip(*bins[call]))
+        rest = np.sum(depth.track.sums(*np.r_[bins[call, 0], taken.ravel(), bins[call, 1]].reshape(-1, 2).T), axis=1)
+        support = depth.noise.support(rest[:1], rest[1:2], rest[2:], calls["ratio"][call], calls["background"][call])
+        hollow[call] = support[0] < (-3 if calls["fragments"][call] else _MIN_DEPTH_SUPPORT)
+    return hollow
+
+
+def _select(calls: Array, odds: Array, depth: Depth) -> Array:
+    while True:
+        won = _winners(calls, odds)
+        if not len(hollow := won[_is_hollow(calls[won], depth)]):
+            return calls[won]  # type: ignore[no-any-return]
+        calls, odds = np.delete(calls, hollow), np.delete(odds, hollow)
+
+
 def _combined(evidence: Evidence, found: Array, joined: Array, settings: Settings) -> Array:
     depth, start = evidence.depth, evidence.depth.track.start
     joined_odds, steps = _judge_by_junctions(joined, evidence)
@@ -105,16 +135,17 @@ def _combined(evidence: Evidence, found: Array, joined: Array, settings: Setting
     proposals["kind"] = np.where(reading.level > reading.background, GAIN, DELETION)
     stepped, odds = _judge_by_depth(proposals[support > _MIN_DEPTH_SUPPORT], evidence, move=True, steps=steps)
 
+    bases = len(depth.track.state) * depth.noise.bin_size
+    odds += boundaries.find_sites(stepped, found, bases)
+
     calls, odds = np.concatenate([joined, stepped]), np.r_[joined_odds, odds]
     likely = (odds > _MIN_ODDS) & (sizes(calls) >= settings.min_size)
     calls, odds = calls[likely], odds[likely]
     calls["quality"] = phred(odds)
-    calls = calls[_winners(calls, odds)]
+    calls = _select(calls, odds, depth)
     for _, source in sources:
         agrees = matching(calls, proposals[proposals["sources"] == source]) >= 0
         calls["sources"][agrees] |= source.value
-    bases = len(depth.track.state) * depth.noise.bin_size
-    boundaries.find_sites(calls, found, bases)
     boundaries.snap_to_clips(calls, evidence.rows, bases)
     filters.flag_pseudogenes(calls, joined, depth)
     return calls
@@ -124,15 +155,15 @@ def _mscnv(evidence: Evidence, joined: Array, settings: Settings) -> Array:
     """A rough region is confirmed by fragments whose orientation and span fit it, and takes its ends from them."""
     regions, odds = _judge_by_depth(evidence.from_bins(evidence.ocsvm, Source.OCSVM), evidence, move=False)
     regions["quality"] = phred(odds)
-    joined["quality"] = phred(_judge_by_junctions(joined, evidence)[0])
-    joined = joined[joined["fragments"] >= settings.mscnv_min_fragments]
+    odds = _judge_by_junctions(joined, evidence)[0]
+    joined["quality"] = phred(odds)
     region, event, _ = overlapping(regions, joined)
     reach = np.where(joined["precise"], settings.mscnv_split_reach, settings.mscnv_pair_reach)[event]
-    distance = np.maximum(*(np.abs(regions[name][region] - joined[name][event]) for name in ("start", "end")))
-    fits = (distance <= reach) & (is_gain(regions)[region] == is_gain(joined)[event])
-    region, event = region[fits], event[fits]
-    order = np.lexsort((-joined["quality"][event], region))
-    confirmed = joined[np.unique(event[order][run_starts(region[order])])]
+    beyond = np.maximum(regions["start"][region] - joined["start"][event], joined["end"][event] - regions["end"][region])
+    fits = (beyond <= reach) & (is_gain(regions)[region] == is_gain(joined)[event])
+    fits &= (joined["fragments"] >= settings.mscnv_min_fragments)[event] & (odds > _MIN_ODDS)[event]
+    region, event = region[fits], np.unique(event[fits])
+    confirmed = _select(joined[event], odds[event], evidence.depth)
     confirmed["sources"] |= Source.OCSVM.value
     boundaries.snap_to_clips(confirmed, evidence.rows, len(evidence.depth.track.state) * evidence.depth.noise.bin_size)
     dropped = np.delete(regions, region)
@@ -153,5 +184,6 @@ def resolve(evidence: Evidence, settings: Settings) -> Array:
         calls = _combined(evidence, found, joined, settings) if combined else _mscnv(evidence, joined, settings)
     calls = in_order(calls[sizes(calls) >= settings.min_size])
     flag(calls, calls["quality"] < settings.min_quality, Filter.LowQual)
+    filters.flag_short(calls, depth.noise.bin_size, corrected=evidence.corrected)
     filters.flag_artefacts(calls, depth, evidence.rows, evidence.accessory, complete=evidence.complete)
     return calls

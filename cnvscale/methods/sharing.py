@@ -5,7 +5,10 @@ import numpy as np
 from cnvscale.arrays import Array
 from cnvscale.methods.calls import Filter, Source, flag, in_order, is_gain, matching, overlapping, phred, sizes
 from cnvscale.methods.cohort import LONGEST_ARTEFACT
+from cnvscale.methods.judge import tempered
 
+# A call above this quality stands even if no whole copy number fits it, as a mosaic one may.
+_SURE = 15
 _FROM_SITE = ["start", "end", "start_range", "end_range", "precise", "kind", "site", "inverted"]
 
 
@@ -14,26 +17,21 @@ def carries(sites: Array, genotypes: Array) -> Array:
     return (genotypes["copies"] >= 0) & np.where(is_gain(sites), change > 0, change < 0)  # type: ignore[no-any-return]
 
 
-def _explained(calls: Array, genotypes: Array) -> Array:
-    """Whether a call from depth alone is gone once the site's shared bias is taken out."""
-    departure = np.abs(genotypes["ratio"].astype(np.float64) - 1)
-    shrunk = departure < 0.6 * np.abs(calls["ratio"] - 1)
-    return (calls["fragments"] == 0) & (calls["background"] == 1) & shrunk & (departure < 4 * calls["error"])  # type: ignore[no-any-return]
-
-
 def votes(calls: Array, sites: Array, genotypes: Array, *, is_tumour: bool) -> Array:
     """Per site: whether the sample has a sound call there, and whether it has one at all that its genotype bears out."""
     cast = np.zeros((2, len(sites)), np.int64)
     site = matching(calls, sites)
     calls, site = calls[site >= 0], site[site >= 0]
-    sound = (calls["filters"] == 0) & (is_tumour | ~_explained(calls, genotypes[site]))
+    carried = carries(sites, genotypes)[site]
+    sound = (calls["filters"] == 0) & (is_tumour | carried | (calls["quality"] > _SURE))
     cast[0, site[sound]] = 1
-    cast[1, site[sound | ((calls["filters"] == Filter.LowQual) & carries(sites, genotypes)[site])]] = 1
+    cast[1, site[sound | ((calls["filters"] == Filter.LowQual) & carried)]] = 1
     return cast
 
 
-def established(cast: Array) -> Array:
-    return (cast[0] > 0) | (cast[1] > 2)  # type: ignore[no-any-return]
+def established(cast: Array, samples: int) -> Array:
+    """One sound call makes a site, and so do more weak ones than meet by chance."""
+    return (cast[0] > 0) | (cast[1] >= 2 + samples // 50)  # type: ignore[no-any-return]
 
 
 def _set_copies(calls: Array, which: Array, genotypes: Array) -> None:
@@ -42,14 +40,20 @@ def _set_copies(calls: Array, which: Array, genotypes: Array) -> None:
     calls["fraction"][which] = 1
 
 
-def amend(calls: Array, sites: Array, genotypes: Array, cast: Array, min_quality: float) -> Array:
-    """Drop what all samples share, sharpen and strengthen what others show too, and add what this one missed."""
+def amend(calls: Array, sites: Array, genotypes: Array, cast: Array, samples: int, min_quality: float) -> Array:
+    """Weaken what the genotypes doubt, sharpen and strengthen what others show too, and add what this one missed."""
     calls, carried = calls.copy(), carries(sites, genotypes)
-    by_others = established(cast - votes(calls, sites, genotypes, is_tumour=False))
-    quality = phred(genotypes["odds"].astype(np.float64))
+    others = cast - votes(calls, sites, genotypes, is_tumour=False)
+    by_others = established(cast, samples) & (others[1] > 0)
+    quality = phred(tempered(genotypes["odds"].astype(np.float64)))
     site = matching(calls, sites)
-    own, site = np.flatnonzero(site >= 0), site[site >= 0]
-    flag(calls, own[_explained(calls[own], genotypes[site])], Filter.Shared)
+    own = np.flatnonzero(site >= 0)
+    own = own[matching(sites, calls)[site[own]] == own]
+    site = site[own]
+
+    doubted = ~carried[site] & (calls["quality"][own] <= _SURE) & (calls["background"][own] == 1)
+    calls["quality"][own[doubted]] = np.minimum(calls["quality"][own], quality[site])[doubted]
+    flag(calls, calls["quality"] < min_quality, Filter.LowQual)
 
     backed = by_others[site] & carried[site] & (calls["background"][own] == 1)
     own, at = own[backed], site[backed]
@@ -59,7 +63,9 @@ def amend(calls: Array, sites: Array, genotypes: Array, cast: Array, min_quality
     calls["quality"][own] = np.maximum(calls["quality"][own], quality[at])
     calls["sources"][own] |= Source.COHORT.value
     calls["filters"][own[calls["quality"][own] >= min_quality]] &= 0xFFFF ^ Filter.LowQual.value
-    whole = calls["fraction"][own] > 0.6
+    # A site's depth includes any event inside it, which the call's own ratio leaves out.
+    alike = np.abs(genotypes["ratio"][at] - calls["ratio"][own]) < 0.1 + 3 * calls["error"][own]
+    whole = alike & (calls["fraction"][own] > 0.6)
     _set_copies(calls, own[whole], genotypes[at[whole]])
 
     missed = np.setdiff1d(np.flatnonzero(by_others & carried & (quality >= min_quality)), at)

@@ -27,8 +27,9 @@ FILTERS = {
     Filter.NoReads: "Empty, with no junction reads to tell a deletion from missing data",
     Filter.AltContig: "A loss from depth alone whose edges have reads linked to an alt or decoy contig",
     Filter.Insertion: "Looks like the source of a mobile element or of a processed pseudogene",
+    Filter.Short: "From depth alone, and no longer than the dips that base composition makes",
+    Filter.Partial: "Short, from depth alone, and less than a whole copy",
     Filter.NoPairs: "MSCNV found no discordant pairs or split reads that fit the region",
-    Filter.Shared: "The samples of the cohort share this departure in depth",
 }
 INFO = {
     "END": ("1", "Integer", "Last base of the event"),

@@ -201,6 +201,7 @@ def resolve_group(
         (stop - start) / np.diff(genome.offsets)[fitted.contig_copies > 0].sum().clip(stop - start),
         union(accessory),
         complete,
+        reader.reference.has_gc or bool(reader.bias),
     )
     calls = resolve(evidence, settings)
     return calls[fitted.copies_at(genome, (calls["start"] + calls["end"]) // 2 // genome.bin_size) > 0]

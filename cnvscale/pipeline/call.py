@@ -14,15 +14,18 @@ from cnvscale.pipeline.job import digest
 from cnvscale.pipeline.joint import Called
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Reader
+from cnvscale.store.contents import Sample
 from cnvscale.version import VERSION
 
 # More samples than this would add little to a bias but time.
 _BIAS_SAMPLES = 40
 
 
-def _with_copies(context: tuple[float | None, bool], calls: Array) -> tuple[Array, float]:
-    given, is_tumour = context
-    purity = given or copies.estimate_purity(calls, is_tumour=is_tumour)
+def _with_copies(context: tuple[Sample, int, str], calls: Array) -> tuple[Array, float]:
+    sample, bin_size, method = context
+    purity = sample.purity or copies.estimate_purity(calls, bin_size, is_tumour=sample.normal is not None)
+    if method == "combined":  # the papers' coarse edges dilute the depth ratio
+        copies.flag_partial(calls, purity, bin_size)
     copies.assign_copies(calls, purity)
     return calls, purity
 
@@ -46,7 +49,8 @@ class Caller:
         calls = analysis.calls
         if normal:
             calls = self.runner.one("origin", measure_normal, (replace(normal.reader, bias=bias), normal.model), calls)
-        calls, purity = self.runner.one("copies", _with_copies, (reader.sample.purity, bool(normal)), calls, name)
+        context = reader.sample, reader.store.genome.bin_size, self.settings.method
+        calls, purity = self.runner.one("copies", _with_copies, context, calls, name)
         return Called(replace(reader, masked=analysis.fit.masked), analysis.fit.model, calls, purity, analysis.otsu)
 
     def cohort_bias(self) -> str:
@@ -64,7 +68,7 @@ class Caller:
         alone = {sample: called for sample, called in alone.items() if not called.is_tumour}
         if len(alone) < self.settings.min_cohort:
             return ""
-        names, found = joint.genotype_all(self.runner, alone, self.settings.min_cohort)
+        names, found = joint.genotype_all(self.runner, alone, fit_bias=True)
         variants = [
             np.concatenate(
                 [sharing.plain_variants(alone[sample].calls), found.sites[sharing.carries(found.sites, row)]]

@@ -39,7 +39,6 @@ class Called:
 class Sites:
     sites: Array
     table: Array  # samples by sites
-    bias: Array
 
 
 def _merge(_: None, calls: Array) -> Array:
@@ -59,11 +58,11 @@ def measure(sites: Array, called: Called) -> Array:
     return measures
 
 
-def _genotype(context: tuple[Array, bool], job: tuple[Array, Array]) -> cohort.Genotypes:
+def _genotype(context: tuple[Array, bool], job: tuple[Array, Array]) -> Array:
     return cohort.genotype(*job, context[0], shared_bias=context[1])
 
 
-def genotype_all(runner: Runner, samples: dict[str, Called], min_cohort: int) -> tuple[list[str], Sites]:
+def genotype_all(runner: Runner, samples: dict[str, Called], *, fit_bias: bool) -> tuple[list[str], Sites]:
     """Gives the samples that got through, in order of name, and their genotypes."""
     genome = next(iter(samples.values())).reader.store.genome
     seeds = np.concatenate([s.calls[(s.calls["filters"] | Filter.LowQual) == Filter.LowQual] for s in samples.values()])
@@ -78,16 +77,15 @@ def genotype_all(runner: Runner, samples: dict[str, Called], min_cohort: int) ->
     panel = np.array([not samples[name].is_tumour for name in names], bool)
     step = max(_CELLS_PER_TASK // min(len(names), 100), 1) if names else 1
     jobs = [(measures[:, at : at + step], sites[at : at + step]) for at in range(0, max(len(sites), 1), step)]
-    parts = runner.map("genotype", _genotype, (panel, bool(panel.sum() >= min_cohort)), jobs)
-    table = np.concatenate([part.table for part in parts], axis=1)
-    return names, Sites(sites, table, np.concatenate([part.bias for part in parts]))
+    parts = runner.map("genotype", _genotype, (panel, fit_bias), jobs)
+    return names, Sites(sites, np.concatenate(parts, axis=1))
 
 
 def call_jointly(
-    runner: Runner, samples: dict[str, Called], min_cohort: int, min_quality: float
+    runner: Runner, samples: dict[str, Called], min_quality: float
 ) -> tuple[dict[str, Called], Sites]:
     """Each sample's calls as the cohort amends them, and the sites that someone carries."""
-    names, found = genotype_all(runner, samples, min_cohort)
+    names, found = genotype_all(runner, samples, fit_bias=False)
     votes = np.zeros((2, len(found.sites)), np.int64)
     for name, genotypes in zip(names, found.table, strict=True):
         votes += sharing.votes(samples[name].calls, found.sites, genotypes, is_tumour=samples[name].is_tumour)
@@ -99,10 +97,10 @@ def call_jointly(
             amended[name] = sample
         else:
             amended[name] = replace(
-                sample, calls=sharing.amend(sample.calls, found.sites, genotypes, votes, min_quality)
+                sample, calls=sharing.amend(sample.calls, found.sites, genotypes, votes, len(names), min_quality)
             )
-    kept = sharing.established(votes)
-    return amended, Sites(found.sites[kept], found.table[:, kept], found.bias[kept])
+    kept = sharing.established(votes, len(names))
+    return amended, Sites(found.sites[kept], found.table[:, kept])
 
 
 def _learn_span(context: tuple[str, list[tuple[Reader, Model, Array]]], span: tuple[int, int]) -> None:

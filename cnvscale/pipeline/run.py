@@ -158,7 +158,7 @@ def _call_and_write(
     bias = joint.borrow_bias(store, *prepared.panel) if prepared.panel else caller.cohort_bias()
     called, sites = caller.everyone(bias), None
     if len(called) > 1:
-        called, sites = joint.call_jointly(runner, called, settings.min_cohort, settings.min_quality)
+        called, sites = joint.call_jointly(runner, called, settings.min_quality)
 
     def in_regions(calls: Array) -> Array:
         return covered(regions, calls["start"], calls["end"]) > 0 if len(regions) else np.ones(len(calls), bool)
@@ -183,7 +183,7 @@ def _call_and_write(
     measures = qc.with_outliers([measured for measured, _ in written.values()])
     if sites is not None:
         keep, rows = in_regions(sites.sites), np.isin(sorted(called), list(written))
-        sites = joint.Sites(sites.sites[keep], sites.table[rows][:, keep], sites.bias[keep])
+        sites = joint.Sites(sites.sites[keep], sites.table[rows][:, keep])
         write_cohort(destination, list(written), sites, measures, np.array([row for _, row in written.values()]))
     genes = {"gene_spans": prepared.genes.flat, "gene_names": prepared.genes.names} if prepared.genes else {}
     record = {
