@@ -13,7 +13,9 @@ from cnvscale.methods.calls import (
     GERMLINE,
     SOMATIC,
     UNKNOWN_ORIGIN,
+    Filter,
     confidence,
+    flag,
     is_gain,
     matching,
     sizes,
@@ -22,9 +24,9 @@ from cnvscale.methods.calls import (
 _PURITIES = np.arange(0.08, 0.925, 0.01)
 _STEPS = np.arange(1, 9)
 _MAX_EVENTS = 1000
-_LONGEST_GERMLINE, _LONGEST_LOST = 5_000_000, 10_000_000
+_LARGE, _LONGEST_GERMLINE, _LONGEST_LOST = 1_000_000, 5_000_000, 10_000_000
 # Depth is never a truer measure than this, in copies per copy.
-_MODEL_ERROR = 0.015
+_MODEL_ERROR = 0.025
 
 
 def _changes(calls: Array) -> tuple[Array, Array]:
@@ -82,6 +84,8 @@ def estimate_purity(calls: Array, bin_size: int, *, is_tumour: bool = False) -> 
     calls = calls[(calls["filters"] == 0) & (calls["origin"] != GERMLINE)]
     if not is_tumour:
         calls = calls[~_may_be_bias(calls, bin_size) | (sizes(calls) > _LONGEST_GERMLINE)]
+    if (large := sizes(calls) > _LARGE).sum() >= 3:  # measured best, and least often subclonal
+        calls = calls[large]
     calls = calls[np.argsort(calls["error"], kind="stable")[:_MAX_EVENTS]]
     if len(calls) < (1 if is_tumour else 2):
         return 1.0

@@ -101,7 +101,9 @@ def _fit_noise(reads: Array, expected: Array, counting: float, genome: Genome) -
 
     def measure(take: Array | slice) -> Noise:
         found = neighbour_dispersions(reads[take].astype(np.float64), expected[take])
-        return Noise(measured(found[: (genome.window // 2).bit_length()]), float(expected.mean()), counting, genome.bin_size)
+        return Noise(
+            measured(found[: (genome.window // 2).bit_length()]), float(expected.mean()), counting, genome.bin_size
+        )
 
     noise = measure(slice(None))
     starts = propose_edges(reads, expected.astype(np.float32), np.array([0, len(reads)]), noise.at_a_kilobase)

@@ -159,7 +159,9 @@ def _mscnv(evidence: Evidence, joined: Array, settings: Settings) -> Array:
     joined["quality"] = phred(odds)
     region, event, _ = overlapping(regions, joined)
     reach = np.where(joined["precise"], settings.mscnv_split_reach, settings.mscnv_pair_reach)[event]
-    beyond = np.maximum(regions["start"][region] - joined["start"][event], joined["end"][event] - regions["end"][region])
+    beyond = np.maximum(
+        regions["start"][region] - joined["start"][event], joined["end"][event] - regions["end"][region]
+    )
     fits = (beyond <= reach) & (is_gain(regions)[region] == is_gain(joined)[event])
     fits &= (joined["fragments"] >= settings.mscnv_min_fragments)[event] & (odds > _MIN_ODDS)[event]
     region, event = region[fits], np.unique(event[fits])

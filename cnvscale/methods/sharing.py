@@ -1,5 +1,7 @@
 """What one sample's calls gain from the cohort's genotypes, and which calls are variants rather than bias."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from cnvscale.arrays import Array
@@ -29,9 +31,29 @@ def votes(calls: Array, sites: Array, genotypes: Array, *, is_tumour: bool) -> A
     return cast
 
 
-def established(cast: Array, samples: int) -> Array:
+def _redundant(sites: Array, table: Array, cast: Array) -> Array:
+    """Whether each site is a rough part or copy of a better attested one, with much the same carriers."""
+    i, j, overlap = overlapping(sites, sites)
+    rank = np.argsort(np.lexsort((-sites["quality"], -cast[0], -cast[1])))
+    close = (rank[j] < rank[i]) & (2 * overlap > np.minimum(sizes(sites)[i], sizes(sites)[j]))
+    close &= (is_gain(sites)[i] == is_gain(sites)[j]) & ~sites["precise"][i] & (cast[1, j] > 1)
+    flags = np.zeros(len(sites), bool)
+    for one, other in zip(i[close].tolist(), j[close].tolist(), strict=True):
+        ours, theirs = carries(sites[[one, other]], table[:, [one, other]]).T
+        flags[one] |= (ours & theirs).sum() > 0.7 * ours.sum()
+    return flags
+
+
+class Tally(NamedTuple):
+    votes: Array
+    redundant: Array
+    kept: Array
+
+
+def tally(sites: Array, table: Array, cast: Array) -> Tally:
     """One sound call makes a site, and so do more weak ones than meet by chance."""
-    return (cast[0] > 0) | (cast[1] >= 2 + samples // 50)  # type: ignore[no-any-return]
+    redundant = _redundant(sites, table, cast)
+    return Tally(cast, redundant, ((cast[0] > 0) | (cast[1] >= 2 + len(table) // 50)) & ~redundant)
 
 
 def _set_copies(calls: Array, which: Array, genotypes: Array) -> None:
@@ -40,11 +62,14 @@ def _set_copies(calls: Array, which: Array, genotypes: Array) -> None:
     calls["fraction"][which] = 1
 
 
-def amend(calls: Array, sites: Array, genotypes: Array, cast: Array, samples: int, min_quality: float) -> Array:
+def amend(calls: Array, sites: Array, genotypes: Array, tally: Tally, min_quality: float) -> Array:
     """Weaken what the genotypes doubt, sharpen and strengthen what others show too, and add what this one missed."""
-    calls, carried = calls.copy(), carries(sites, genotypes)
-    others = cast - votes(calls, sites, genotypes, is_tumour=False)
-    by_others = established(cast, samples) & (others[1] > 0)
+    cast, carried = tally.votes, carries(sites, genotypes)
+    by_others = tally.kept & (cast[1] > votes(calls, sites, genotypes, is_tumour=False)[1])
+    # A rough part of a site that this sample carries gives way to the whole.
+    _, part, overlap = overlapping(sites[by_others & carried], calls)
+    is_part = np.isin(np.arange(len(calls)), part[2 * overlap > sizes(calls)[part]])
+    calls = calls[~(is_part & np.r_[tally.redundant, False][matching(calls, sites)] & (calls["fragments"] == 0))]
     quality = phred(tempered(genotypes["odds"].astype(np.float64)))
     site = matching(calls, sites)
     own = np.flatnonzero(site >= 0)

@@ -38,7 +38,7 @@ def _depth(axes: Axes, panel: Panel, genome: Genome) -> None:
     middles = (panel.profile.edges[1:] + panel.profile.edges[:-1]) / 2 * genome.bin_size
     copies = panel.profile.ratio * panel.normal_copies
     levels = panel.calls["ratio"] * panel.calls["normal_copies"]
-    top = max(4.5, min(1.15 * levels.max(initial=0), 12 if panel.reads is None else np.inf))
+    top = max(4.5, min(1.4 * levels.max(initial=0), 12 if panel.reads is None else np.inf))
     axes.plot(middles, np.minimum(copies, top * 0.99), ".", color=DEPTH, markersize=3 if len(copies) < 1000 else 1.5)
     for gain, colour in (False, LOSS), (True, GAIN):
         calls, level = (
@@ -63,7 +63,7 @@ def _reads(axes: Axes, panel: Panel, genome: Genome) -> None:
     colours = np.where(reads["kind"] == SPLIT, SPLITS, PAIRS).tolist()
     axes.add_collection(LineCollection(list(lines), colors=colours, linewidths=0.8))
     axes.set_ylim(0, 62)
-    axes.set_ylabel("MAPQ")
+    axes.set_ylabel("MAPQ (grey)")
 
 
 def _label_positions(axes: Axes, genome: Genome, start: int, stop: int, all_axes: list[Axes]) -> None:

@@ -89,6 +89,7 @@ def sample_page(view: SampleView) -> bytes:
     reads = view.reads[np.argsort(view.reads["call"], kind="stable")]
     starts = result.calls["start"][reads["call"]]
     inserts = view.scan.inserts.sum(axis=0)[:-1].reshape(-1, 10).sum(axis=1)
+    inserts[np.cumsum(inserts) > 0.9999 * inserts.sum()] = 0
     bins = 2 ** np.arange(0, min(genome.bins, 10**7 // size).bit_length())
     data = {
         "about": provenance(result.about),

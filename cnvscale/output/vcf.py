@@ -82,7 +82,7 @@ def _header(genome: Genome, about: dict[str, Any], samples: list[str], extra: di
             f'{section}=<ID={name},Number={n},Type={kind},Description="{text}">'
             for name, (n, kind, text) in fields.items()
         ]
-    columns = "#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT".split()
+    columns = ["#CHROM", "POS", "ID", "REF", "ALT", "QUAL", "FILTER", "INFO", "FORMAT"]
     return "".join(f"##{line}\n" for line in lines) + "\t".join(columns + samples) + "\n"
 
 

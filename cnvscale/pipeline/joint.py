@@ -81,15 +81,13 @@ def genotype_all(runner: Runner, samples: dict[str, Called], *, fit_bias: bool) 
     return names, Sites(sites, np.concatenate(parts, axis=1))
 
 
-def call_jointly(
-    runner: Runner, samples: dict[str, Called], min_quality: float
-) -> tuple[dict[str, Called], Sites]:
+def call_jointly(runner: Runner, samples: dict[str, Called], min_quality: float) -> tuple[dict[str, Called], Sites]:
     """Each sample's calls as the cohort amends them, and the sites that someone carries."""
     names, found = genotype_all(runner, samples, fit_bias=False)
     votes = np.zeros((2, len(found.sites)), np.int64)
     for name, genotypes in zip(names, found.table, strict=True):
         votes += sharing.votes(samples[name].calls, found.sites, genotypes, is_tumour=samples[name].is_tumour)
-    amended = {}
+    amended, tally = {}, sharing.tally(found.sites, found.table, votes)
     for name, genotypes in zip(names, found.table, strict=True):
         sample = samples[name]
         if sample.is_tumour:
@@ -97,10 +95,9 @@ def call_jointly(
             amended[name] = sample
         else:
             amended[name] = replace(
-                sample, calls=sharing.amend(sample.calls, found.sites, genotypes, votes, len(names), min_quality)
+                sample, calls=sharing.amend(sample.calls, found.sites, genotypes, tally, min_quality)
             )
-    kept = sharing.established(votes, len(names))
-    return amended, Sites(found.sites[kept], found.table[:, kept])
+    return amended, Sites(found.sites[tally.kept], found.table[:, tally.kept])
 
 
 def _learn_span(context: tuple[str, list[tuple[Reader, Model, Array]]], span: tuple[int, int]) -> None:

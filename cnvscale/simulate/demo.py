@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cnvscale.simulate.sample import Event, write_bam, write_fasta, random_genome
+from cnvscale.simulate.sample import Event, random_genome, write_bam, write_fasta
 from cnvscale.storage import Location
 
 LENGTHS = {"chr1": 1_400_000, "chr2": 900_000, "chrX": 500_000, "chrY": 200_000}

@@ -170,5 +170,5 @@ $("notes").textContent = (data.normal ? `Matched normal: ${data.normal}. ` : "")
 if (data.totalCalls > calls.length) $("cut").textContent = `The ${number(calls.length)} largest of ${number(data.totalCalls)} calls, PASS first; the VCF has all.`;
 filter();
 drawQuality();
-if (shown.length) choose(shown[0]);
+if (shown.length) choose(shown.slice(0, 10).reduce((best, call) => (call.quality > best.quality ? call : best)));
 document.body.dataset.ready = "true";
