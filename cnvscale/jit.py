@@ -7,11 +7,13 @@ from typing import Any, TypeVar, cast
 import numba
 
 F = TypeVar("F", bound=Callable[..., Any])
+# Kernels allocate nothing, so they do without reference counts, whose atomic updates would slow the record walk.
+_OPTIONS: dict[str, Any] = {"error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 
 
 def kernel(function: F) -> F:
     """Compile on first use, release the GIL, and keep the machine code if any folder will take it."""
-    compiled = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    compiled = numba.njit(nogil=True, **_OPTIONS)(function)
     with suppress(RuntimeError):
         compiled.enable_caching()
     return cast(F, compiled)
@@ -19,5 +21,4 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """A function that only kernels call. It needs no Python entry point, which saves compile time."""
-    options = {"error_model": "numpy", "no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return cast(F, numba.njit(**options)(function))
+    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))

@@ -10,7 +10,7 @@ import uuid
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -25,6 +25,7 @@ R = TypeVar("R")
 
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
 _RETRY_SECONDS = 30
+_LOCAL_PIECE, _REMOTE_PIECE, _AHEAD = 2 << 20, 8 << 20, 2
 _requests = ThreadPoolExecutor(32, "cnvscale-io")
 
 
@@ -132,21 +133,29 @@ class Location:
         except (OSError, EOFError, zlib.error):
             raise CnvscaleError(f"{self}: the gzip stream is damaged or cut short; copy the file again") from None
 
-    def stream(self, start: int, stop: int, step: int, overlap: int = 0) -> Iterator[tuple[int, bytes]]:
-        """Pieces of a byte range, with their offsets. Remote ones are fetched ahead."""
-        offsets = range(start, max(stop - overlap, start + 1), step)
-        ahead: deque[tuple[int, Future[bytes]]] = deque()
-        for at in offsets:
-            end = min(at + step + overlap, stop)
-            if not self.remote:
-                yield at, self.read(at, end)
-                continue
-            ahead.append((at, _requests.submit(self.read, at, end)))
-            if len(ahead) > 2:
-                offset, piece = ahead.popleft()
-                yield offset, piece.result()
-        for offset, piece in ahead:
-            yield offset, piece.result()
+    def stream(self, start: int, stop: int, overlap: int = 0) -> Iterator[tuple[int, memoryview]]:
+        """Pieces of a byte range, with their offsets. Each reaches into the next, and is valid until that is taken."""
+        step = _REMOTE_PIECE if self.remote else _LOCAL_PIECE
+        pieces = [(at, min(at + step + overlap, stop)) for at in range(start, max(stop - overlap, start + 1), step)]
+        return self._fetched_ahead(pieces) if self.remote else self._read_in_turn(pieces)
+
+    def _read_in_turn(self, pieces: list[tuple[int, int]]) -> Iterator[tuple[int, memoryview]]:
+        buffer = memoryview(bytearray(max(pieces[0][1] - pieces[0][0], 0)))  # reused, so that it stays in the cache
+        with self._attempt("read", lambda fs: fs.open(self.url)) as file:
+            for at, end in pieces:
+                try:
+                    file.seek(at)
+                    size = file.readinto(buffer[: end - at])
+                except OSError as error:
+                    raise self._explain("read", error) from None
+                yield at, buffer[:size]
+
+    def _fetched_ahead(self, pieces: list[tuple[int, int]]) -> Iterator[tuple[int, memoryview]]:
+        ahead = deque(_requests.submit(self.read, *piece) for piece in pieces[:_AHEAD])
+        for i, (at, _) in enumerate(pieces):
+            data = ahead.popleft().result()
+            ahead.extend(_requests.submit(self.read, *piece) for piece in pieces[i + _AHEAD : i + _AHEAD + 1])
+            yield at, memoryview(data)
 
     def stat(self) -> tuple[int, str]:
         """The size, and a stamp that changes when the content does."""
@@ -180,7 +189,7 @@ class Location:
 
         self._attempt("remove", remove)
 
-    def list(self) -> list[str]:
+    def names(self) -> list[str]:
         try:
             paths = self._attempt("read", lambda fs: fs.ls(self.url, detail=False))
         except MissingFileError:

@@ -1,6 +1,7 @@
 """Parse the command line, run the command, and turn its errors into a message and an exit status."""
 
 import argparse
+import gc
 import logging
 import os
 import signal
@@ -57,6 +58,8 @@ def run() -> NoReturn:
     # Dask runs the tasks side by side; the libraries' own threads would only compete with it.
     for variable in "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS":
         os.environ.setdefault(variable, "1")
+    # Loading the libraries makes a million objects that all live to the end; searching them for cycles is wasted.
+    gc.set_threshold(100_000, 20, 100)
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code = main()

@@ -112,34 +112,36 @@ class _LookAlikes:
 
 
 def judge_junctions(
-    calls: Array, reading: Reading, noise: Noise, spanning: float, share: float, span: float
+    calls: Array, read: Array, reading: Reading, noise: Noise, spanning: float, share: float, span: float
 ) -> tuple[Array, Array]:
     """Log odds of candidates from junctions, and the steps in depth that the sample's events take.
 
-    `spanning` fragments cross a point at normal depth. The candidates come from this share of the genome, in contigs
-    of up to `span` bp.
+    The reading is of those with the indices `read`; the others only count as noise. `spanning` fragments cross a
+    point at normal depth. The candidates come from this share of the genome, in contigs of up to `span` bp.
     """
-    sign, look_alikes = np.where(is_gain(calls), 1, -1), _LookAlikes(calls, span)
+    sign, look_alikes = np.where(is_gain(calls)[read], 1, -1), _LookAlikes(calls, span)
     # Each of the three kinds has a third of the events.
     penalty = (reading.misfit - _FREE_MISFIT).clip(0) + np.log(3)
     # At first: those whose depth goes the wrong way are noise, and as many again go the right way.
-    first = np.log(look_alikes.count(2.0 * (sign * (reading.level - reading.null) < 0))) + penalty
+    doubts = np.ones(len(calls))
+    doubts[read] = 2.0 * (sign * (reading.level - reading.null) < 0)
+    first = np.log(look_alikes.count(doubts)[read]) + penalty
     smallest = reading.null + sign * np.maximum(sign * (reading.level - reading.null), _STEPS[0])
     hope = noise.support(reading.observed, reading.expected, reading.bins, smallest, reading.null)
-    take = np.flatnonzero(tempered(hope) - first > -6)
+    hopeful = np.flatnonzero(tempered(hope) - first > -6)
+    take, odds = read[hopeful], np.full(len(calls), -np.inf)
 
     def against(chances: Array | None) -> Array:
         if chances is None:
-            return first[take]  # type: ignore[no-any-return]
-        unreal = np.ones(len(first))
-        unreal[take] -= chances
-        return np.log(look_alikes.count(unreal)[take]) + penalty[take]  # type: ignore[no-any-return]
+            return first[hopeful]  # type: ignore[no-any-return]
+        doubts[read] = 1
+        doubts[take] -= chances
+        return np.log(look_alikes.count(doubts)[take]) + penalty[hopeful]  # type: ignore[no-any-return]
 
-    calls, reading = calls[take], reading.take(take)
+    calls, reading = calls[take], reading.take(hopeful)
     local = quotient(reading.expected, reading.bins * noise.reads_per_bin, 1)
     means = (spanning * local * np.where(calls["kind"] == DISPERSED, 2, 1))[:, None] * _STEPS
     likelihoods = _depth_likelihoods(reading, is_gain(calls), noise) + _count_likelihoods(calls["fragments"], means)
-    odds = np.full(len(first), -np.inf)
     odds[take], steps = _learn(likelihoods, against, _octave(calls), _GRANTED * share, _PRIOR)
     return odds, steps
 

@@ -1,10 +1,11 @@
 """What is learned once per sample, from a sample of its bins: GC curve, level, sex and noise."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cnvscale.arrays import NO_INTERVALS, Array, covered, painted, pooled, union
+from cnvscale.arrays import NO_INTERVALS, Array, covered, painted, pooled, spread, union
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods import baseline, gc
@@ -25,12 +26,16 @@ class NoDepthError(Exception):
 class Survey:
     """Bins from windows all over the genome."""
 
-    bins: Array
+    intervals: Array
     reads: Array
     mapq_sum: Array
     state: Array
     gc_class: Array
     bias: Array  # known beforehand: mappability, and what other samples share
+
+    @cached_property
+    def bins(self) -> Array:
+        return spread(self.intervals[:, 0], self.intervals[:, 1])[1]
 
 
 @dataclass(frozen=True)

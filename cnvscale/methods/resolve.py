@@ -28,6 +28,7 @@ from cnvscale.methods.partition import NORMAL_BAND
 # Candidates less likely than one in ten are not reported at all.
 _MIN_ODDS = np.log(1 / 9)
 _MIN_DEPTH_SUPPORT = 5.0
+_LONG, _NEAR_EDGE = 1_000_000, 50_000
 
 
 @dataclass(frozen=True)
@@ -68,10 +69,20 @@ def _judge_by_depth(calls: Array, evidence: Evidence, *, move: bool, **known: Ar
 
 def _judge_by_junctions(calls: Array, evidence: Evidence) -> tuple[Array, Array]:
     depth = evidence.depth
-    reading = depth.read(calls)
-    depth.describe(calls, reading)
+    # Nearly all are chimeras that span megabases. Were one real, depth would have put an edge near both its ends.
+    edges = depth.parts.edges
+    near = [
+        np.searchsorted(edges, ends + _NEAR_EDGE // depth.noise.bin_size + 1)
+        > np.searchsorted(edges, ends - _NEAR_EDGE // depth.noise.bin_size)
+        for ends in depth.bins_of(calls)
+    ]
+    worth = np.flatnonzero((sizes(calls) < _LONG) | (calls["fragments"] > 1) | (near[0] & near[1]))
+    reading = depth.read(calls[worth])
+    described = calls[worth]
+    depth.describe(described, reading)
+    calls[worth] = described
     span = float(np.diff(depth.track.edges).max() * depth.noise.bin_size)
-    return judge.judge_junctions(calls, reading, depth.noise, evidence.spanning, evidence.share, span)
+    return judge.judge_junctions(calls, worth, reading, depth.noise, evidence.spanning, evidence.share, span)
 
 
 def _winners(calls: Array, odds: Array) -> Array:

@@ -1,6 +1,6 @@
 """From a scanned sample to its calls: survey, fit, segment, classify and resolve."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,7 @@ from cnvscale.methods.partition import partition, propose_edges
 from cnvscale.methods.resolve import Evidence, resolve
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import SPAN, Reader, spans
+from cnvscale.store import records
 from cnvscale.store.contents import Fit
 
 _HALO = 20_000
@@ -60,12 +61,14 @@ def _coarse_size(method: str, genome: Genome, settings: Settings) -> int:
     return max((settings.bin_size or _PAPER_BINS[method]) // genome.bin_size, 1)
 
 
-def survey(reader: Reader, intervals: Array) -> Survey:
+def survey(reader: Reader, intervals: Array) -> bytes:
+    """A `Survey`, packed, since it passes through the client and the scheduler."""
     start, stop = int(intervals.min()), int(intervals.max())
     bins, take = reader.bins(start, stop, mapq=True), np.flatnonzero(painted(intervals, start, stop))
     assert bins.mapq_sum is not None
     bias = np.ones(len(take), np.float32) if bins.bias is None else bins.bias[take]
-    return Survey(take + start, bins.reads[take], bins.mapq_sum[take], bins.state[take], bins.gc_class[take], bias)
+    found = Survey(intervals, bins.reads[take], bins.mapq_sum[take], bins.state[take], bins.gc_class[take], bias)
+    return records.pack(records.flatten(found))
 
 
 def _coarse_sample(found: Survey, expected: Array, size: int) -> Coarse:
@@ -73,10 +76,11 @@ def _coarse_sample(found: Survey, expected: Array, size: int) -> Coarse:
     return coarsen(found.reads * (expected > 0), expected, found.mapq_sum, grid, grid[:1], size)
 
 
-def fit(context: tuple[Reader, Settings, Array, str | None], parts: list[Survey]) -> Fitted:
+def fit(context: tuple[Reader, Settings, Array, str | None], packed: list[bytes]) -> Fitted:
     reader, settings, regions, sex = context
     genome, masked, source = reader.store.genome, reader.masked, reader.sample.source
-    found = Survey(*(np.concatenate([getattr(part, f.name) for part in parts]) for f in fields(Survey)))
+    parts = [records.unpack(part) for part in packed]
+    found = Survey(**{name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
     contig = genome.contig_of_bin(found.bins)
     judged = genome.autosomes[contig] if genome.autosomes[contig].any() else reader.scan.has_reads[contig]
 

@@ -1,6 +1,5 @@
 """A whole run, from the inputs to the outputs."""
 
-import importlib
 import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -134,7 +133,7 @@ def _fill_store(
         if prepared.counts:
             return counts.store_sample(store, sample, prepared.counts)
         assert arrival.input
-        return scan_sample(runner, store, sample, arrival.input, checksums, job.settings.min_mapq, not job.regions)
+        return scan_sample(runner, store, sample, arrival.input, checksums, job)
 
     with ThreadPoolExecutor(2) as pool:
         pending = pool.submit(reference)
@@ -256,8 +255,6 @@ def run(
                         )
                     store, samples, new = _open_for_writing(job, prepared, set(runner.failures))
                     runner.progress.expect([sample.name for sample in samples])
-                    if job.settings.method != "otsu" and client is None:
-                        pool.submit(importlib.import_module, "sklearn.svm")  # while the scan runs
                     readers = _fill_store(runner, job, prepared, store, samples, new)
                     record = _call_and_write(runner, job, prepared, store, readers) if readers else None
     if record is None:

@@ -1,5 +1,6 @@
 """Run the tasks of one stage, for many samples at a time."""
 
+import importlib
 import pickle
 import queue
 import threading
@@ -11,7 +12,7 @@ from typing import Any, TypeVar
 
 import dask
 import deflate
-from distributed import Client, Future, KilledWorker
+from distributed import Client, Future, KilledWorker, fire_and_forget
 
 from cnvscale.errors import CnvscaleError
 from cnvscale.pipeline.progress import Progress
@@ -40,10 +41,15 @@ def _work(item: bytes, shared: bytes) -> Any:
         return error
 
 
+def _import(module: str) -> None:
+    importlib.import_module(module)
+
+
 class Runner:
     def __init__(self, client: Client, progress: Progress) -> None:
         self.client, self.progress = client, progress
         self.failures: dict[str, str] = {}
+        self._imported: set[str] = set()
         self._stopped: BaseException | None = None
         self._submitting = threading.Lock()
 
@@ -66,6 +72,8 @@ class Runner:
     ) -> list[R]:
         """One task an item. Finished tasks are released at once, or a worker's death would run them again."""
         self.check()
+        if not items:
+            return []
         self.progress.advance(sample, stage)
         shared, token = bytes(deflate.gzip_compress(pickle.dumps((function, context)), 1)), uuid.uuid4().hex
         keys = {f"{stage}-{token[:24]}{i:08x}": i for i in range(len(items))}
@@ -75,7 +83,8 @@ class Runner:
         futures = []
         try:
             with self._submitting, dask.config.set({"distributed.admin.large-graph-warning-threshold": "2GB"}):
-                futures = self.client.map(_work, packed, key=list(keys), shared=shared) if items else []
+                # Not as a keyword: Dask would make a large one a task named after it, which all stages then share.
+                futures = self.client.map(_work, packed, [shared] * len(items), key=list(keys), pure=False)
             for future in futures:
                 future.add_done_callback(finished.put)
             while len(results) < len(items):
@@ -109,6 +118,12 @@ class Runner:
             except queue.Empty:
                 if self.client.status != "running":
                     raise CancelledError from None
+
+    def import_early(self, module: str) -> None:
+        """Have a worker load a slow module beside other tasks, so that a later, lone task need not."""
+        if module not in self._imported:
+            self._imported.add(module)
+            fire_and_forget(self.client.submit(_import, module, key=f"import-{uuid.uuid4().hex}"))
 
     def one(self, stage: str, function: Callable[[C, T], R], context: C, item: T, sample: str = "") -> R:
         return self.map(stage, function, context, [item], sample)[0]

@@ -7,6 +7,7 @@ import numpy as np
 from cnvscale.arrays import Array
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import is_accessory
+from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.reference import Checksums, check_contigs
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.alignments import Alignments, open_alignments, split_index
@@ -109,19 +110,21 @@ def _stamp(_: None, path: str) -> str:
 
 
 def scan_sample(
-    runner: Runner, store: Store, sample: Sample, given: Input, checksums: Checksums | None, min_mapq: int, whole: bool
+    runner: Runner, store: Store, sample: Sample, given: Input, checksums: Checksums | None, job: Job
 ) -> ScanSummary:
     finished = sorted(store.finished_blocks(sample))
-    planned = runner.one("plan", plan, (store, min_mapq, whole), given, sample.name)
+    planned = runner.one("plan", plan, (store, job.settings.min_mapq, not job.regions), given, sample.name)
     if checksums:
         checksums.verify(sample.source, planned.checksums)
     blocks = dict(zip(finished, runner.map("resume", _finished_block, (store, sample), finished), strict=True))
     # The longest first, so that no core waits for one late task.
     jobs = sorted(
         ((block, ranges) for block, ranges in enumerate(planned.ranges) if block not in blocks),
-        key=lambda job: -np.diff(job[1]).sum(),
+        key=lambda task: -np.diff(task[1]).sum(),
     )
     context = store, sample, planned.alignments, planned.rules
+    if job.settings.method != "otsu":
+        runner.import_early("sklearn.svm")
     scanned = runner.map("scan", scan_block, context, jobs, sample.name, lambda block: block.totals["records"])
     blocks |= {block: summary for (block, _), summary in zip(jobs, scanned, strict=True)}
     if runner.one("plan", _stamp, None, given.path) != given.stamp:

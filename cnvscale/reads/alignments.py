@@ -23,7 +23,7 @@ class Alignments:
     cram_header: bytes  # the bytes before the first container; empty in a BAM
 
     @contextmanager
-    def as_cram_file(self, containers: Iterable[bytes]) -> Iterator[str]:
+    def as_cram_file(self, containers: Iterable[memoryview]) -> Iterator[str]:
         """A temporary CRAM that holds only these containers."""
         with tempfile.NamedTemporaryFile(suffix=".cram") as part:
             part.write(self.cram_header)

@@ -182,7 +182,7 @@ def open_fasta(file: Location) -> Fasta:
             blocks = np.r_[0, 0, np.frombuffer(gzi[8:], "<i8")].reshape(-1, 2) if gzi else None
         else:
             found: list[tuple[int, int]] = []
-            plain = (data for _, data in file.stream(0, size, _PIECE))
+            plain = (bytes(data) for _, data in file.stream(0, size))
             rows = _build_index(_inflated(file, size, found) if packed else plain)
             blocks = np.array(found) if packed else None
         layout = np.array([[int(value) for value in row[1:]] for row in rows], np.int64).reshape(len(rows), 4)

@@ -15,7 +15,6 @@ from cnvscale.reads.header import Header
 from cnvscale.reads.index import CONTIG_END, Index
 from cnvscale.reads.walker import Rules, Tally
 
-PIECE = 4 << 20
 TOTALS = ("records", "reads", "bases", "paired", "duplicates", "clipped", "spliced", "long")
 
 
@@ -86,7 +85,7 @@ class Scan:
         self.tally.state[walker.CURSOR] = first >> 16
         stop = min((last >> 16) + (bgzf.MAX_BLOCK if last & 0xFFFF else 0), self.alignments.size)
         with bgzf.decompressor() as handle:
-            for base, data in self.alignments.file.stream(first >> 16, stop, PIECE, bgzf.MAX_BLOCK):
+            for base, data in self.alignments.file.stream(first >> 16, stop, bgzf.MAX_BLOCK):
                 arguments = np.frombuffer(data, np.uint8), base, first, last, self.buffer, bgzf.gunzip, handle
                 while (status := walker.inflate_and_walk(*arguments, self.rules, self.tally)) == walker.FULL:
                     self._make_room(walker.ROWS_PER_BLOCK)
@@ -96,7 +95,7 @@ class Scan:
         file = self.alignments.file
         try:
             with (
-                self.alignments.as_cram_file(data for _, data in file.stream(first, last, PIECE)) as path,
+                self.alignments.as_cram_file(data for _, data in file.stream(first, last)) as path,
                 closing(cram.bam_records(path, self.buffer)) as batches,  # type: ignore[type-var]
             ):
                 for size in batches:

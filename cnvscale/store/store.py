@@ -70,7 +70,7 @@ class Store:
         return self.get("reference", ReferenceSummary)
 
     def finished_blocks(self, sample: Sample) -> set[int]:
-        return {int(name) for name in (self.root / "records/scans" / sample.fingerprint).list() if name.isdigit()}
+        return {int(name) for name in (self.root / "records/scans" / sample.fingerprint).names() if name.isdigit()}
 
     def write_chunks(self, row: int | None, block: int, tracks: Mapping[str, Array]) -> Array:
         """Gives their checksums."""
