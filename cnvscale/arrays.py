@@ -5,7 +5,8 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-Array: TypeAlias = NDArray[Any]
+# NumPy's stubs type most arithmetic on arrays as Any.
+Array: TypeAlias = NDArray[Any] | Any
 
 NO_INTERVALS: Array = np.empty((0, 2), np.int64)
 

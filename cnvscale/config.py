@@ -100,7 +100,7 @@ def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
 def from_toml(text: str, label: str) -> Settings:
     """A table is a prefix: `window` under `[otsu]` is `otsu_window`."""
     try:
-        values = {}
+        values: dict[str, Any] = {}
         for key, value in tomllib.loads(text).items():
             inner = {f"{key}_{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
             values |= {name.lower().replace("-", "_"): v for name, v in inner.items()}

@@ -46,7 +46,7 @@ def match_names(names: Sequence[str], known: Sequence[str]) -> Array:
     found = np.array([exact.get(name, -1) for name in names], np.int64)
     if (found < 0).any():
         loose = {_plain(name): i for i, name in enumerate(known)}
-        for i in np.flatnonzero(found < 0):
+        for i in np.flatnonzero(found < 0).tolist():
             found[i] = loose.get(_plain(names[i]), -1)
     return found
 
@@ -105,8 +105,13 @@ class Genome:
 
     def pseudoautosomal(self, contig: int) -> Array:
         """Bin intervals."""
-        _, regions = _PSEUDOAUTOSOMAL.get(int(self.lengths[contig]), ("", []))
-        return self.bins_of(np.array(regions, np.int64).reshape(-1, 2) + self.shifts[contig])
+        # A count table knows its contigs' lengths only to within a bin.
+        known = (
+            found for length, found in _PSEUDOAUTOSOMAL.items() if abs(length - self.lengths[contig]) < self.bin_size
+        )
+        _, regions = next(known, ("", []))
+        inside = np.array(regions, np.int64).reshape(-1, 2).clip(self.origins[contig], self.lengths[contig])
+        return self.bins_of(inside + self.shifts[contig])
 
     def bins_of(self, flat: Array) -> Array:
         """The bin intervals that cover flat intervals."""
@@ -135,7 +140,7 @@ class Genome:
 
     def pieces(self, start: int, stop: int) -> tuple[Array, Array, Array]:
         """The contigs that a range of bins touches, with the first and last bin edge of each inside it."""
-        contigs = np.arange(self.contig_of_bin(start), self.contig_of_bin(stop - 1) + 1)
+        contigs = np.arange(int(self.contig_of_bin(start)), int(self.contig_of_bin(stop - 1)) + 1)
         return contigs, self.offsets[contigs].clip(start), self.offsets[contigs + 1].clip(None, stop)
 
     def grid(self, start: int, stop: int, size: int) -> Array:

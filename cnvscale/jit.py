@@ -21,4 +21,5 @@ def kernel(function: F) -> F:
 
 def helper(function: F) -> F:
     """A function that only kernels call. It needs no Python entry point, which saves compile time."""
-    return cast(F, numba.njit(no_cpython_wrapper=True, **_OPTIONS)(function))
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    return cast(F, numba.njit(**options)(function))

@@ -126,7 +126,7 @@ class Results:
         return int(found[0, 0]), int(found[0, 1])
 
     def depth(self, region: str | None = None, bin_size: int | None = None) -> "xr.Dataset":
-        """Lazy `reads`, `ratio` (corrected depth over the normal one; NaN where masked) and `mapq`, by sample and bin."""
+        """Lazy `reads`, `ratio` (corrected, against normal depth; NaN where masked) and `mapq`, by sample and bin."""
         import dask.array as da
         import xarray as xr
 

@@ -37,8 +37,9 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def main(arguments: Sequence[str] | None = None) -> int:
-    options = vars(parser().parse_args(arguments))
+def main(arguments: Sequence[str] | None = None, **given: object) -> int:
+    """`given` is for launchers, whose Dask client no command line can name."""
+    options = vars(parser().parse_args(arguments)) | given
     try:
         COMMANDS[options.pop("command")].run(**options)
     except CnvscaleError as error:

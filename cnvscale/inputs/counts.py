@@ -39,7 +39,7 @@ class Binned:
         bins, off_grid = np.divmod(self.starts[rows] + genome.shifts[contig[rows]], genome.bin_size)
         if not len(rows) or off_grid.any() or _bin_size(self) != genome.bin_size:
             raise CnvscaleError(
-                f"{self.file}: its bins are not the {genome.bin_size:,} bp bins of the other counts; bin all files alike"
+                f"{self.file}: its bins do not all lie on one grid of {genome.bin_size:,} bp; bin all files alike"
             )
         if len(np.unique(bins)) < len(bins):
             raise CnvscaleError(f"{self.file}: lists a bin twice; keep one row for each")
@@ -110,7 +110,7 @@ def _numbers(file: Location, column: Any, name: str, *, positions: bool) -> Arra
             values[i] = float(plain) if whole is None else whole
         except ValueError:
             raise CnvscaleError(f"{file}: {cell!r} in column {name} is not a number; mend that cell") from None
-    return values[codes]  # type: ignore[no-any-return]
+    return values[codes]
 
 
 def _read_table(file: Location, text: str, stem: str) -> Binned:
@@ -119,6 +119,7 @@ def _read_table(file: Location, text: str, stem: str) -> Binned:
     head = lines_of(text[: 1 << 20])[:200]
     header: list[str] = []
     for number, cells in islice(rows_of(file, head), 100):
+        skipped = number - 1
         margin = next(i for i, cell in enumerate(cells) if cell)
         if len(cells) > margin + 3 and None not in map(whole_number, cells[margin + 1 : margin + 3]):
             break
@@ -132,7 +133,7 @@ def _read_table(file: Location, text: str, stem: str) -> Binned:
             sep=r"\s+" if mark == " " else mark,
             header=None,
             names=range(max(len(cells), len(header))),
-            skiprows=number - 1,
+            skiprows=skipped,
             dtype={margin: str},
             na_values={column: [""] for column in range(max(len(cells), len(header)))},
             keep_default_na=False,

@@ -81,7 +81,7 @@ def _from_text(text: str, genome: Genome) -> Iterator[Interval]:
         yield Interval(found[1], max(start - 1, 0), end if found[3] else _TO_THE_END, "", f"region {text}")
     else:
         raise CnvscaleError(
-            f"region {text}: no such contig or file; write a contig such as {genome.names[0]}, contig:start-end, or a BED"
+            f"region {text}: no such contig or file; write {genome.names[0]}, {genome.names[0]}:start-end or a BED"
         )
 
 

@@ -75,11 +75,11 @@ def new_calls(starts: Array, ends: Array, sources: int = 0) -> Array:
 
 
 def sizes(calls: Array) -> Array:
-    return calls["end"] - calls["start"]  # type: ignore[no-any-return]
+    return calls["end"] - calls["start"]
 
 
 def is_gain(calls: Array) -> Array:
-    return calls["kind"] != DELETION  # type: ignore[no-any-return]
+    return calls["kind"] != DELETION
 
 
 def in_order(calls: Array) -> Array:
@@ -92,12 +92,12 @@ def flag(calls: Array, where: Array, reason: Filter) -> None:
 
 def phred(log_odds: Array) -> Array:
     """The chance of being wrong, on the Phred scale."""
-    return np.minimum(np.logaddexp(0, log_odds) * 10 / np.log(10), MAX_QUALITY)  # type: ignore[no-any-return]
+    return np.minimum(np.logaddexp(0, log_odds) * 10 / np.log(10), MAX_QUALITY)
 
 
 def confidence(shares: Array) -> Array:
     """In the likeliest of the choices along the last axis, on the Phred scale, in whole numbers up to 99."""
-    return np.rint(-10 * np.log10((1 - shares.max(axis=-1)).clip(10**-9.9)))  # type: ignore[no-any-return]
+    return np.rint(-10 * np.log10((1 - shares.max(axis=-1)).clip(10**-9.9)))
 
 
 def overlapping(calls: Array, others: Array) -> tuple[Array, Array, Array]:

@@ -80,7 +80,7 @@ def _likelihoods(measures: Array, gain: Array, bias: Array) -> Array:
     reads, expected = measures["reads"][..., None, None], measures["expected"][..., None, None]
     along = np.where(gain[:, None, None], _STEPS > 0, _STEPS < 0)
     unshown = measures["joined"][..., None, None] & ~along
-    return reads * np.log(means) - expected * means - np.float32(8) * unshown - np.float32(1e30) * (copies < 0)  # type: ignore[no-any-return]
+    return reads * np.log(means) - expected * means - np.float32(8) * unshown - np.float32(1e30) * (copies < 0)
 
 
 def _priors(frequency: Array, gain: Array, normal: Array) -> Array:

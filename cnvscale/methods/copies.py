@@ -46,7 +46,7 @@ def _lattice(calls: Array, spacing: Array | float, decay: float) -> Array:
     prior *= np.where(~is_gain(calls) & (sizes(calls) > _LONGEST_LOST), 0.01, 1)[:, None] ** (most[:, None] == _STEPS)
     prior /= prior.sum(axis=1, keepdims=True)
     spacing = np.asarray(spacing)[..., None, None]
-    return np.log(prior / error) - 0.5 * ((change - spacing * _STEPS) / error) ** 2 - 0.92  # type: ignore[no-any-return]
+    return np.log(prior / error) - 0.5 * ((change - spacing * _STEPS) / error) ** 2 - 0.92
 
 
 def _kinds(calls: Array, purity: Array | float) -> Array:
@@ -70,7 +70,7 @@ def _mix(densities: Array) -> tuple[Array, Array]:
 
 def _may_be_bias(calls: Array, bin_size: int) -> Array:
     """Short stretches of odd depth with no junction are in every library."""
-    return (calls["fragments"] == 0) & (sizes(calls) <= max(50_000, 10 * bin_size))  # type: ignore[no-any-return]
+    return (calls["fragments"] == 0) & (sizes(calls) <= max(50_000, 10 * bin_size))
 
 
 def flag_partial(calls: Array, purity: float, bin_size: int) -> None:

@@ -2,19 +2,27 @@
 
 import numpy as np
 
-from cnvscale.arrays import Array, pooled
+from cnvscale.arrays import Array, pooled, running_total, true_runs
 
 PATCHY = (
     "the coverage is patchy, as in exome, panel or RNA data, and the model needs whole-genome reads; "
     "if this is a slice of a genome, name the slice with --region"
 )
+_LONGEST_TARGET = 5000
 
 
-def is_patchy(reads: Array) -> bool:
-    """Whether the typical stretch has far fewer reads than the mean, at a scale where chance cannot explain it."""
+def is_patchy(reads: Array, bin_size: int) -> bool:
+    """Whether most of the sequence is all but empty, or many of the reads lie in short peaks."""
     if not reads.any():
         return False
     # One pile-up must not set the mean.
     reads = np.minimum(reads, np.quantile(reads[reads > 0], 0.98))
-    stretches = pooled(reads, int(np.ceil(20 / reads.mean())))
-    return len(stretches) >= 10 and bool(np.quantile(stretches, 0.6) < 0.3 * stretches.mean())
+    size = int(np.ceil(8 / reads.mean()))
+    stretches = pooled(reads, size)
+    if len(stretches) < 10:
+        return False
+    usual = np.quantile(stretches, 0.55)
+    peaks = true_runs(stretches > 4 * usual + 8)
+    peaks = peaks[(peaks[:, 1] - peaks[:, 0]) * size * bin_size <= _LONGEST_TARGET]
+    in_peaks = np.diff(running_total(stretches)[peaks]).sum()
+    return bool(usual < 0.12 * stretches.mean() or in_peaks > 0.3 * stretches.sum())

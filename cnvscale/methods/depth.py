@@ -25,7 +25,7 @@ class Reading(NamedTuple):
 
     @property
     def level(self) -> Array:
-        return quotient(self.observed, self.expected) + (self.expected <= 0) * self.null  # type: ignore[no-any-return]
+        return quotient(self.observed, self.expected) + (self.expected <= 0) * self.null
 
     def take(self, which: Array) -> "Reading":
         return Reading(*(values[which] for values in self))
@@ -72,7 +72,7 @@ class Depth:
         return starts, ((calls["end"] + size // 2) // size - self.track.start).clip(starts + 1, count)
 
     def _sums(self, starts: Array, stops: Array) -> Array:
-        return self.track.totals[np.maximum(stops, starts)] - self.track.totals[starts]  # type: ignore[no-any-return]
+        return self.track.totals[np.maximum(stops, starts)] - self.track.totals[starts]
 
     def _ends(self, starts: Array, stops: Array, step: int) -> tuple[Array, Array, Array]:
         """At the left (step 1) or right (-1) edge: the segment just inside, the one just outside, and the level

@@ -23,8 +23,8 @@ def _count_within(places: Array, starts: Array, stops: Array) -> Array:
     return np.searchsorted(places, stops) - np.searchsorted(places, starts)
 
 
-def flag_short(calls: Array, bin_size: int, *, corrected: bool) -> None:
-    shortest = max(_TWO_FRAGMENTS if corrected else _LONGEST_ISLAND, 2 * bin_size)
+def flag_short(calls: Array, bin_size: int, insert: float, *, corrected: bool) -> None:
+    shortest = max(2 * insert, _TWO_FRAGMENTS if corrected else _LONGEST_ISLAND, 2 * bin_size)
     flag(calls, (calls["fragments"] == 0) & ~calls["precise"] & (sizes(calls) < shortest), Filter.Short)
 
 

@@ -32,7 +32,7 @@ _FREE_MISFIT = 3.0
 
 
 def _octave(calls: Array) -> Array:
-    return np.log2(sizes(calls)).astype(np.int64).clip(0, _OCTAVES - 1)  # type: ignore[no-any-return]
+    return np.log2(sizes(calls)).astype(np.int64).clip(0, _OCTAVES - 1)
 
 
 def tempered(nats: Array) -> Array:
@@ -54,16 +54,16 @@ def _count_likelihoods(fragments: Array, means: Array) -> Array:
 
     def log_chance(mean: Array, shape: float) -> Array:
         ways = gammaln(k + shape) - gammaln(shape) - gammaln(k + 1)
-        return ways + k * np.log(mean / (mean + shape)) + shape * np.log(shape / (mean + shape))  # type: ignore[no-any-return]
+        return ways + k * np.log(mean / (mean + shape)) + shape * np.log(shape / (mean + shape))
 
-    return np.logaddexp(np.log(0.9) + log_chance(means, 8), np.log(0.1) + log_chance(means / 2, 1))  # type: ignore[no-any-return]
+    return np.logaddexp(np.log(0.9) + log_chance(means, 8), np.log(0.1) + log_chance(means / 2, 1))
 
 
 def _events_per_octave(octave: Array, chances: Array, granted: float) -> Array:
     """For each candidate, how many others of about its size are real."""
     weights = 0.4**_NEAR / (0.4**_NEAR)[_OCTAVES // 2].sum()
     found = (weights * np.bincount(octave, chances, _OCTAVES)).sum(axis=1)
-    return (found[octave] - weights[0, 0] * chances).clip(0) + granted  # type: ignore[no-any-return]
+    return (found[octave] - weights[0, 0] * chances).clip(0) + granted
 
 
 def _learn(
@@ -108,7 +108,7 @@ class _LookAlikes:
         scattered = (counts.sum(axis=1)[self.row] - noise) * self.scatter[self.octave]
         others = (near[self.row, self.octave] - noise / 2).clip(0)
         others *= others / (others + 1)  # a doubt or two among real events is not yet a source of noise
-        return (np.maximum(others, scattered) + _GRANTED / 2) * self.tail  # type: ignore[no-any-return]
+        return (np.maximum(others, scattered) + _GRANTED / 2) * self.tail
 
 
 def judge_junctions(
@@ -133,10 +133,10 @@ def judge_junctions(
 
     def against(chances: Array | None) -> Array:
         if chances is None:
-            return first[hopeful]  # type: ignore[no-any-return]
+            return first[hopeful]
         doubts[read] = 1
         doubts[take] -= chances
-        return np.log(look_alikes.count(doubts)[take]) + penalty[hopeful]  # type: ignore[no-any-return]
+        return np.log(look_alikes.count(doubts)[take]) + penalty[hopeful]
 
     calls, reading = calls[take], reading.take(hopeful)
     local = quotient(reading.expected, reading.bins * noise.reads_per_bin, 1)

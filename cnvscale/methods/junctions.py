@@ -89,7 +89,7 @@ def _as_calls(starts: Array, ends: Array, start_ranges: Array, end_ranges: Array
 
 def _within_a_contig(starts: Array, ends: Array, edges: Array, min_size: int) -> Array:
     contig = np.searchsorted(edges, starts, side="right").clip(1, len(edges) - 1)
-    return (starts >= edges[0]) & (ends <= edges[contig]) & (ends - starts >= min_size)  # type: ignore[no-any-return]
+    return (starts >= edges[0]) & (ends <= edges[contig]) & (ends - starts >= min_size)
 
 
 def simple_events(junctions: Array, edges: Array, min_size: int) -> Array:

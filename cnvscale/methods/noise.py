@@ -76,7 +76,7 @@ class Noise:
         """For stretches of so many usable bins, that hold or should hold so many reads."""
         at_scale = np.exp(np.interp(np.log2(np.maximum(bins, 1)), np.arange(SCALES), np.log(self.dispersions)))
         counting = np.minimum(self.counting, at_scale)
-        return counting + (at_scale - counting) * quotient(reads, bins * self.reads_per_bin)  # type: ignore[no-any-return]
+        return counting + (at_scale - counting) * quotient(reads, bins * self.reads_per_bin)
 
     def error(self, observed: Array, expected: Array, bins: Array) -> Array:
         """The standard error of observed over expected."""
@@ -87,7 +87,7 @@ class Noise:
         """The log likelihood ratio of one depth ratio over another."""
         level, null = np.maximum(level, 0.02), np.maximum(null, 0.02)
         gain = observed * np.log(level / null) - expected * (level - null)
-        return gain / self.dispersion(bins, expected * null)  # type: ignore[no-any-return]
+        return gain / self.dispersion(bins, expected * null)
 
     def difference(self, first: Array, second: Array) -> Array:
         """The log likelihood ratio that two stretches differ. Each is a row of observed, expected and bins."""
@@ -96,7 +96,7 @@ class Noise:
         for observed, expected in (first[..., 0], first[..., 1]), (second[..., 0], second[..., 1]):
             gain += observed * np.log(quotient(observed, expected * both, 1).clip(1e-9))
         smaller = np.where((first[..., 2] < second[..., 2])[..., None], first, second)
-        return gain / self.dispersion(smaller[..., 2], smaller[..., 1] * both)  # type: ignore[no-any-return]
+        return gain / self.dispersion(smaller[..., 2], smaller[..., 1] * both)
 
 
 def measured(dispersions: list[float], first_scale: int = 0, known: Array | None = None) -> Array:

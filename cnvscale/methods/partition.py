@@ -87,7 +87,7 @@ class Partition:
         """The sums of the normal segments between two segments."""
         normal = np.abs(self.levels - 1) <= NORMAL_BAND
         totals = np.column_stack([running_total(column * normal) for column in self.sums.T])
-        return totals[last] - totals[first + 1]  # type: ignore[no-any-return]
+        return totals[last] - totals[first + 1]
 
     def strangers(self, first: Array, last: Array) -> Array:
         """The sums of the segments of other families between two segments of one family."""
@@ -95,7 +95,7 @@ class Partition:
         rank = np.argsort(order)
         own = np.column_stack([running_total(column) for column in self.sums[order].T])
         every = np.column_stack([running_total(column) for column in self.sums.T])
-        return every[last] - every[first] - (own[rank[last]] - own[rank[first]])  # type: ignore[no-any-return]
+        return every[last] - every[first] - (own[rank[last]] - own[rank[first]])
 
 
 def _families(sums: Array, contigs: Array, noise: Noise) -> Array:
@@ -137,7 +137,7 @@ def _blurred_edges(sums: Array, contigs: Array, widest: int) -> Array:
     before, after = levels[1:-1] - levels[:-2], levels[2:] - levels[1:-1]
     slivers = np.flatnonzero((sums[1:-1, 2] <= widest) & (before * after > 0) & (contigs[:-2] == contigs[2:]))
     slivers = slivers[np.diff(slivers, prepend=-2) > 1]
-    return slivers + np.where(np.abs(before) < np.abs(after), 1, 2)[slivers]  # type: ignore[no-any-return]
+    return slivers + np.where(np.abs(before) < np.abs(after), 1, 2)[slivers]
 
 
 def partition(track: Track, proposed: Array, noise: Noise) -> Partition:

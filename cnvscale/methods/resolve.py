@@ -130,7 +130,7 @@ def _select(calls: Array, odds: Array, depth: Depth) -> Array:
     while True:
         won = _winners(calls, odds)
         if not len(hollow := won[_is_hollow(calls[won], depth)]):
-            return calls[won]  # type: ignore[no-any-return]
+            return calls[won]
         calls, odds = np.delete(calls, hollow), np.delete(odds, hollow)
 
 
@@ -197,6 +197,6 @@ def resolve(evidence: Evidence, settings: Settings) -> Array:
         calls = _combined(evidence, found, joined, settings) if combined else _mscnv(evidence, joined, settings)
     calls = in_order(calls[sizes(calls) >= settings.min_size])
     flag(calls, calls["quality"] < settings.min_quality, Filter.LowQual)
-    filters.flag_short(calls, depth.noise.bin_size, corrected=evidence.corrected)
+    filters.flag_short(calls, depth.noise.bin_size, evidence.limits[:, 1].mean(), corrected=evidence.corrected)
     filters.flag_artefacts(calls, depth, evidence.rows, evidence.accessory, complete=evidence.complete)
     return calls

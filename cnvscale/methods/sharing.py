@@ -16,11 +16,11 @@ _FROM_SITE = ["start", "end", "start_range", "end_range", "precise", "kind", "si
 
 def carries(sites: Array, genotypes: Array) -> Array:
     change = genotypes["copies"].astype(np.int64) - genotypes["normal_copies"]
-    return (genotypes["copies"] >= 0) & np.where(is_gain(sites), change > 0, change < 0)  # type: ignore[no-any-return]
+    return (genotypes["copies"] >= 0) & np.where(is_gain(sites), change > 0, change < 0)
 
 
 def votes(calls: Array, sites: Array, genotypes: Array, *, is_tumour: bool) -> Array:
-    """Per site: whether the sample has a sound call there, and whether it has one at all that its genotype bears out."""
+    """Per site: whether the sample has a sound call there, and whether it has any that its genotype bears out."""
     cast = np.zeros((2, len(sites)), np.int64)
     site = matching(calls, sites)
     calls, site = calls[site >= 0], site[site >= 0]
@@ -128,7 +128,7 @@ def copy_own_calls(calls: Array, sites: Array, genotypes: Array) -> None:
 
 def plain_variants(calls: Array) -> Array:
     """The calls that no depth bias could mimic."""
-    return calls[(calls["fragments"] > 0) | (sizes(calls) > LONGEST_ARTEFACT)]  # type: ignore[no-any-return]
+    return calls[(calls["fragments"] > 0) | (sizes(calls) > LONGEST_ARTEFACT)]
 
 
 def likely_variants(calls: Array) -> Array:

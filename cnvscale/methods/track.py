@@ -68,7 +68,7 @@ def fragment_weights(read_length: float, insert: float, bin_size: int) -> Array:
     both = forward.clip(0) + forward.clip(0)[::-1]
     weights = np.floor(1024 * both / both.sum()).astype(np.int64)
     weights[half] += 1024 - weights.sum()
-    return weights  # type: ignore[no-any-return]
+    return weights
 
 
 def classify_bins(
@@ -109,7 +109,7 @@ class Track:
         """The share of each range's bins that are in a state."""
         places = np.flatnonzero(self.state == state)
         count = np.searchsorted(places, stops) - np.searchsorted(places, starts)
-        return count / np.maximum(stops - starts, 1)  # type: ignore[no-any-return]
+        return count / np.maximum(stops - starts, 1)
 
 
 @kernel

@@ -3,6 +3,7 @@
 import base64
 import html
 import json
+import math
 from importlib.resources import files
 from typing import Any
 
@@ -60,8 +61,8 @@ def _rows(calls: Array, genome: Genome, genes: list[list[str]], chosen: Array) -
     return call_columns(calls[chosen], genome, short) | {"flat": calls["start"][chosen].tolist()}
 
 
-def _finite(values: Array) -> list[Any]:
-    return np.where(np.isfinite(values), values.round(3).astype(object), None).tolist()  # type: ignore[no-any-return, call-overload]
+def _finite(values: Array) -> list[float | None]:
+    return [round(value, 4) if math.isfinite(value) else None for value in values.tolist()]
 
 
 def _page(kind: str, title: str, data: dict[str, Any]) -> bytes:
@@ -91,6 +92,7 @@ def sample_page(view: SampleView) -> bytes:
     inserts = view.scan.inserts.sum(axis=0)[:-1].reshape(-1, 10).sum(axis=1)
     inserts[np.cumsum(inserts) > 0.9999 * inserts.sum()] = 0
     bins = 2 ** np.arange(0, min(genome.bins, 10**7 // size).bit_length())
+    expected = bins * model.noise.reads_per_bin
     data = {
         "about": provenance(result.about),
         "measures": view.measures,
@@ -117,12 +119,12 @@ def sample_page(view: SampleView) -> bytes:
             ),
             "kind": _packed(reads["kind"]),
         },
-        "gc": _finite(model.depth_by_gc),
+        "gc": [_finite(curve) for curve in model.depth_by_gc],
         "inserts": np.trim_zeros(inserts, "b").tolist(),
         "noise": {
             "size": (bins * size).tolist(),
-            "measured": _finite(model.noise.error(*[bins * model.noise.reads_per_bin] * 2, bins)),
-            "counting": _finite(np.sqrt(model.noise.counting / (bins * model.noise.reads_per_bin))),
+            "measured": _finite(model.noise.error(expected, expected, bins)),
+            "counting": _finite(np.sqrt(model.noise.counting / expected)),
         },
         "otsu": result.otsu,
     }

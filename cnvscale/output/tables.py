@@ -13,6 +13,7 @@ from cnvscale.output.view import CohortView, SampleView, allele_counts, call_col
 
 # GISTIC drops a sample that has more.
 MAX_SEGMENTS = 2500
+_TRACK_OPTIONS = 'description="depth ratio" graphType=points viewLimits=0:3 autoScale=off'
 _LEAST_RATIO = 2.0**-5
 
 
@@ -97,10 +98,9 @@ def _wig(view: SampleView) -> bytes:
     for i, name, start, span in zip(
         heads.tolist(), contig[heads].tolist(), starts[heads].tolist(), spans[heads].tolist(), strict=True
     ):
-        lines[i] = (
-            f"fixedStep chrom={genome.names[name]} start={start + 1} step={step * genome.bin_size} span={span}\n{lines[i]}"
-        )
-    title = f'track type=wiggle_0 name="{file_stem(view.sample.name)}" description="depth ratio" graphType=points viewLimits=0:3 autoScale=off\n'
+        where = f"chrom={genome.names[name]} start={start + 1}"
+        lines[i] = f"fixedStep {where} step={step * genome.bin_size} span={span}\n{lines[i]}"
+    title = f'track type=wiggle_0 name="{file_stem(view.sample.name)}" {_TRACK_OPTIONS}\n'
     return gzip.compress(
         (title + comments(view.result.about) + "".join(lines.tolist())).encode(errors="replace"), 1, mtime=0
     )

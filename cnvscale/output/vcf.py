@@ -91,7 +91,7 @@ def _anchors(calls: Array, genome: Genome) -> Array:
 
     def on_contig(flat: Array, contig: Array) -> Array:
         zero = genome.shifts[contig]
-        return flat.clip(zero + genome.origins[contig], zero + genome.lengths[contig] - 1)  # type: ignore[no-any-return]
+        return flat.clip(zero + genome.origins[contig], zero + genome.lengths[contig] - 1)
 
     own, other = (
         genome.contig_of(calls["start"]),
@@ -167,39 +167,30 @@ def _records(
                 yield flat[here], f"{line}\t{breakend_samples}\n"
 
 
-def indexed(ending: str, pieces: Iterable[str], genome: Genome, preset: str) -> dict[str, bytes]:
-    """A bgzipped file and its index, by their endings."""
-    needs_csi = bool(genome.lengths.max() >= _LONGEST_TBI)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, ending)
-        with pysam.BGZFile(str(path), "wb1", None) as file:
-            for piece in pieces:
-                file.write(piece.encode(errors="replace"))
-        pysam.tabix_index(str(path), preset=preset, csi=needs_csi)
-        return {found.name: found.read_bytes() for found in sorted(Path(folder).iterdir())}
-
-
 def _files(header: str, records: Iterator[Record], genome: Genome) -> dict[str, bytes]:
-    lines = [line for _, line in sorted(records, key=lambda record: record[0])]
-    return indexed("cnv.vcf.gz", [header, *lines], genome, "vcf")
+    """The bgzipped VCF and its index, by their endings."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = str(Path(folder, "cnv.vcf.gz"))
+        with pysam.BGZFile(path, "wb", None) as file:
+            for text in [header, *(line for _, line in sorted(records, key=lambda record: record[0]))]:
+                file.write(text.encode(errors="replace"))
+        pysam.tabix_index(path, preset="vcf", csi=bool(genome.lengths.max() >= _LONGEST_TBI))
+        return {found.name: found.read_bytes() for found in sorted(Path(folder).iterdir())}
 
 
 def sample_files(view: SampleView) -> dict[str, bytes]:
     calls, model = view.result.calls, view.result.fit.model
     sources = call_columns(calls, view.genome, view.genes)["sources"]
-    names = "splits pairs clips ambiguous origin changed_copies normal_copies copies copy_quality exact_copies ratio fraction"
 
     def own() -> Iterator[tuple[dict[str, Any], str, str]]:
-        for source, gain, call in zip(sources, is_gain(calls).tolist(), calls[names.split()].tolist(), strict=True):
-            splits, pairs, clips, ambiguous, origin, changed, normal, copies, quality, exact, ratio, fraction = call
-            info = {"SOURCES": source, "SR": splits, "PE": pairs, "SC": clips, "AMBIGUOUS": f"{ambiguous:.2f}"}
-            info |= {"SOMATIC": origin == SOMATIC, "GERMLINE": origin == GERMLINE}
-            alleles = genotype(max(changed, 1), normal, gain)
-            yield (
-                info,
-                f"{':'.join(FORMAT)}\t{alleles}:{copies}:{quality}:{exact:.2f}:{ratio:.3f}:{fraction:.2f}",
-                f"GT\t{alleles}",
-            )
+        for source, call in zip(sources, calls, strict=True):
+            info = {"SOURCES": source, "SR": call["splits"], "PE": call["pairs"], "SC": call["clips"]}
+            info["AMBIGUOUS"] = f"{call['ambiguous']:.2f}"
+            info |= {"SOMATIC": bool(call["origin"] == SOMATIC), "GERMLINE": bool(call["origin"] == GERMLINE)}
+            alleles = genotype(max(int(call["changed_copies"]), 1), int(call["normal_copies"]), bool(is_gain(call)))
+            copies = f"{call['copies']}:{call['copy_quality']}:{call['exact_copies']:.2f}"
+            values = f"{alleles}:{copies}:{call['ratio']:.3f}:{call['fraction']:.2f}"
+            yield info, f"{':'.join(FORMAT)}\t{values}", f"GT\t{alleles}"
 
     skipped = [view.genome.names[i] for i in np.flatnonzero(model.contig_copies == 0)]
     extra = {

@@ -67,7 +67,7 @@ def locus_edges(calls: Array, genome: Genome) -> Array:
     bins, contig = genome.nearest_bins(calls), genome.contig_of(calls["start"])
     step = -(-3 * (bins[:, 1] - bins[:, 0]) // LOCUS_POINTS)
     edges = bins.sum(axis=1)[:, None] // 2 + step[:, None] * (np.arange(LOCUS_POINTS + 1) - LOCUS_POINTS // 2)
-    return edges.clip(genome.offsets[contig, None], genome.offsets[contig + 1, None])  # type: ignore[no-any-return]
+    return edges.clip(genome.offsets[contig, None], genome.offsets[contig + 1, None])
 
 
 def genes_of(calls: Array, genes: Regions | None) -> list[list[str]]:
@@ -89,8 +89,8 @@ def call_columns(calls: Array, genome: Genome, genes: list[list[str]]) -> dict[s
     """The calls as users see them, in tables, reports and the API. Positions are 0-based and half-open."""
     contig, start, end = genome.locate(calls)
 
-    def rounded(name: str, digits: int) -> list[float]:
-        return calls[name].astype(float).round(digits).tolist()  # type: ignore[no-any-return]
+    def rounded(name: str, digits: int) -> Any:
+        return calls[name].astype(float).round(digits).tolist()
 
     return {
         "contig": [genome.names[i] for i in contig.tolist()],

@@ -85,7 +85,7 @@ def fit(context: tuple[Reader, Settings, Array, str | None], packed: list[bytes]
     judged = genome.autosomes[contig] if genome.autosomes[contig].any() else reader.scan.has_reads[contig]
 
     def patchy() -> bool:
-        return is_patchy(found.reads[judged & ~np.isin(found.state, (track.GAP, track.EXCLUDED))])
+        return is_patchy(found.reads[judged & ~np.isin(found.state, (track.GAP, track.EXCLUDED))], genome.bin_size)
 
     if patchy():
         if len(regions):

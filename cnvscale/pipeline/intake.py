@@ -127,7 +127,7 @@ def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[s
             )
         elif normal not in samples or normal == name or samples[normal].normal:
             raise CnvscaleError(
-                f"{samples[name].source}: its normal {split_index(normal)[0].name!r} is not another, non-tumour sample; "
+                f"{samples[name].source}: its normal {split_index(normal)[0].name!r} is no other, non-tumour sample; "
                 "give a sample's name or the path of its alignments"
             )
     return list(samples.values())

@@ -119,11 +119,11 @@ def learn_bias(runner: Runner, name: str, members: list[Called], variants: list[
     store = members[0].reader.store
     pool = [(m.reader, m.model, union(store.genome.nearest_bins(v))) for m, v in zip(members, variants, strict=True)]
     runner.map("bias", _learn_span, (name, pool), spans(store.genome.bins))
-    store.put(f"bias/{name}/done", {})
+    store.put(f"bias/{name}/summary", {})
 
 
 def has_bias(store: Store, name: str) -> bool:
-    return store.fields(f"bias/{name}/done") is not None
+    return store.fields(f"bias/{name}/summary") is not None
 
 
 def open_panel(root: Location, ours: Genome) -> tuple[Store, str]:
@@ -142,8 +142,6 @@ def borrow_bias(store: Store, panel: Store, theirs: str) -> str:
     name = digest("panel", theirs)
     if not has_bias(store, name):
         for span in range(len(spans(store.genome.bins))):
-            if (fields := panel.fields(f"bias/{theirs}/{span}")) is None:
-                raise panel.damaged(f"records/bias/{theirs}/{span}")
-            store.put(f"bias/{name}/{span}", fields)
-        store.put(f"bias/{name}/done", {})
+            store.put(f"bias/{name}/{span}", panel.required(f"bias/{theirs}/{span}"))
+        store.put(f"bias/{name}/summary", {})
     return name

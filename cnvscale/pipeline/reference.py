@@ -22,7 +22,7 @@ def check_contigs(
     """Shared contigs must agree in length, and the needed ones must be there, unless they are never called."""
     found = match_names(names, other.names)
     cure = "use the reference that the reads were aligned to"
-    for i in np.flatnonzero((found >= 0) & (other.lengths[found] != lengths)):
+    for i in np.flatnonzero((found >= 0) & (other.lengths[found] != lengths)).tolist():
         # hg19 and GRCh37 differ in their mitochondrion alone.
         if not is_accessory(names[i]) or len(names) == 1:
             raise CnvscaleError(

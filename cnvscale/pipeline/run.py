@@ -2,7 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -207,13 +207,12 @@ def _reporting(runner: Runner, watcher: Watcher | None, publish: bool) -> Iterat
         if watcher:
             watcher(snapshot)
         if publish and runner.client.status == "running":
-            with suppress(OSError, TimeoutError):
-                runner.client.sync(
-                    runner.client.scheduler.set_metadata, keys=[METADATA_KEY], value=snapshot, callback_timeout=2
-                )
+            with suppress(OSError, CancelledError):
+                runner.client.set_metadata(METADATA_KEY, snapshot)
 
     def loop() -> None:
-        while not done.wait(0.25):
+        while not done.is_set():
+            done.wait(0.25)
             report()
             if leases and leases[0].lost:
                 runner.stop(leases[0].taken())
@@ -224,8 +223,7 @@ def _reporting(runner: Runner, watcher: Watcher | None, publish: bool) -> Iterat
         yield leases
     finally:
         done.set()
-        thread.join()
-        report()
+        thread.join(2)
 
 
 def run(

@@ -78,7 +78,7 @@ class Runner:
         shared, token = bytes(deflate.gzip_compress(pickle.dumps((function, context)), 1)), uuid.uuid4().hex
         keys = {f"{stage}-{token[:24]}{i:08x}": i for i in range(len(items))}
         packed = [pickle.dumps(item) for item in items]
-        finished: queue.SimpleQueue[Future] = queue.SimpleQueue()
+        finished: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
         results: dict[int, R] = {}
         futures = []
         try:
@@ -110,7 +110,7 @@ class Runner:
                 future.release()
         return [results[i] for i in range(len(items))]
 
-    def _next_batch(self, finished: "queue.SimpleQueue[Future]") -> list[Future]:
+    def _next_batch(self, finished: "queue.SimpleQueue[Future[Any]]") -> "list[Future[Any]]":
         while True:
             self.check()
             try:

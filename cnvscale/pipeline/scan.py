@@ -81,10 +81,7 @@ def scan_block(context: tuple[Store, Sample, Alignments, Rules], job: tuple[int,
 
 def _finished_block(context: tuple[Store, Sample], block: int) -> BlockSummary:
     store, sample = context
-    name = f"scans/{sample.fingerprint}/{block}"
-    if (fields := store.fields(name)) is None:
-        raise store.damaged(f"records/{name}")
-    return records.build(BlockSummary, fields)
+    return records.build(BlockSummary, store.required(f"scans/{sample.fingerprint}/{block}"))
 
 
 def summarise(store: Store, sample: Sample, blocks: list[BlockSummary]) -> ScanSummary:

@@ -60,8 +60,8 @@ class Reader:
     @cached_property
     def _weights(self) -> Array:
         # A count table's reads are taken to be of the common kind.
-        lengths = (self.scan.read_length, self.insert) if self.scan.totals else (150, 350)
-        return track.fragment_weights(*lengths, self.store.genome.bin_size)
+        read_length, insert = (self.scan.read_length, self.insert) if self.scan.totals else (150, 350)
+        return track.fragment_weights(read_length, insert, self.store.genome.bin_size)
 
     def widened(self, start: int, stop: int, halo: int) -> tuple[int, int]:
         """The range with a halo, which never crosses a contig's end."""
@@ -73,14 +73,10 @@ class Reader:
         return np.r_[self.store.genome.pieces(start, stop)[1], stop] - start
 
     def _shared_bias(self, start: int, stop: int) -> Array:
-        def read(span: int) -> Array:
-            name = f"bias/{self.bias}/{span}"
-            if (fields := self.store.fields(name)) is None:
-                raise self.store.damaged(f"records/{name}", f"bias/{self.bias}/done")
-            return fields["bias"][max(start - span * SPAN, 0) : stop - span * SPAN]  # type: ignore[no-any-return]
-
-        parts = self.store.root.each(read, range(start // SPAN, (stop - 1) // SPAN + 1))
-        return np.concatenate(list(parts), dtype=np.float32)
+        first = start // SPAN
+        names = [f"bias/{self.bias}/{span}" for span in range(first, (stop - 1) // SPAN + 1)]
+        parts = [fields["bias"] for fields in self.store.root.each(self.store.required, names)]
+        return np.concatenate(parts)[start - first * SPAN : stop - first * SPAN].astype(np.float32)
 
     def bins(self, start: int, stop: int, *, mapq: bool = False) -> Bins:
         low, high = self.widened(start, stop, track.ambiguity_reach(self._typical) + len(self._weights))

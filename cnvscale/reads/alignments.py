@@ -48,7 +48,11 @@ def _first_text(start: bytes) -> bytes:
         return start
     try:
         if bgzf.is_bgzf(start):
-            return next((block for _, block in bgzf.blocks(start) if block), b"")
+            blocks = bgzf.blocks(start)
+            text = b""
+            while len(text) < 4 and (block := next(blocks, None)):
+                text += block[1]
+            return text
         return zlib.decompressobj(31).decompress(start, 4096)
     except (zlib.error, bgzf.BgzfError):
         return b""

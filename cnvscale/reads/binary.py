@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnvscale.arrays import Array
-from cnvscale.jit import helper
+from cnvscale.jit import helper, kernel
 
 _HASH_MASK = (1 << 55) - 1
 
@@ -50,14 +50,20 @@ def look_up(table: Array, key: int) -> int:
             low = middle + 1
         else:
             high = middle
-    return table[1, low] if low < table.shape[1] and table[0, low] == key else -1  # type: ignore[no-any-return]
+    return table[1, low] if low < table.shape[1] and table[0, low] == key else -1
 
 
 def name_table(names: list[str]) -> Array:
     """Sorted hashes over the indices of their names."""
-    padded = np.array([name.encode() for name in names], bytes)
+    text = np.frombuffer("".join(f"{name}\0" for name in names).encode(), np.uint8)
     hashes = np.zeros(len(names), np.int64)
-    for column in padded.view(np.uint8).reshape(len(names), padded.itemsize).T:
-        hashes = np.where(column > 0, (hashes * 131 + column) & _HASH_MASK, hashes)
+    _hash_names(text, hashes)
     order = np.argsort(hashes)
     return np.stack([hashes[order], order])
+
+
+@kernel
+def _hash_names(text: Array, hashes: Array) -> None:
+    end = -1
+    for i in range(len(hashes)):
+        hashes[i], end = hash_until(text, end + 1, len(text), 0)

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
-from pysam import libchtslib
+import pysam.libchtslib as libchtslib
 
 from cnvscale.arrays import Array
 from cnvscale.jit import kernel
@@ -19,7 +19,8 @@ EOF_CONTAINERS = {
     2: bytes.fromhex("0b000000ffffffff0fe0454f460000000001000001000606010001000100"),
     3: bytes.fromhex("0f000000ffffffff0fe0454f4600000000010005bdd94f0001000606010001000100ee63014b"),
 }
-_OPTIONS = b"cram,decode_md=0,required_fields=0x19fe"  # all but QNAME, SEQ and QUAL
+# All but QNAME, SEQ, QUAL and TLEN. For TLEN, htslib would load the reference in slices that hold several contigs.
+_OPTIONS = b"cram,decode_md=0,required_fields=0x18fe"
 _BATCH = 1 << 20  # words
 _MORE, _END, _DAMAGED, _TOO_LONG = range(4)
 
@@ -68,7 +69,7 @@ def _decode(read: Any, copy: Any, file: int, header: int, record: Array, out: Ar
         blank = 4 - size % 4
         out[at], out[at + 1], out[at + 2] = 32 + blank + size, record[2], record[0]
         out[at + 3], out[at + 4] = (record[3] >> 8 & 0xFF00) | blank, (record[4] & 0xFFFF) << 16 | operations
-        out[at + 5], out[at + 6], out[at + 7], out[at + 8] = record[6], record[7], record[8], record[10]
+        out[at + 5], out[at + 6], out[at + 7], out[at + 8] = record[6], record[7], record[8], 0
         source = np.int64(record[14]) | np.int64(record[15]) << 32
         copy(out.ctypes.data + 4 * (at + 9) + blank, source + name_size, size)
         at += 9 + (blank + size) // 4

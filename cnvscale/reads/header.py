@@ -12,6 +12,7 @@ from cnvscale.reads import bgzf
 from cnvscale.storage import Location
 
 MAX_HEADER = 1 << 28
+MAX_NAME = 2000
 MAX_CONTIGS = 2_000_000
 MAX_BASES = 10**11
 MAX_GROUPS = 10_000
@@ -41,7 +42,7 @@ def _header(file: Location, text: str, names: list[str], lengths: list[int], che
         raise CnvscaleError(f"{file}: the header lists no contig, so the reads are unaligned; align them first")
     if len(set(names)) < len(names) or not 0 < min(lengths) <= max(lengths) < 1 << 31:
         raise CnvscaleError(f"{file}: the header repeats a contig or gives an impossible length; mend the header")
-    if not all(re.fullmatch(r"[^\x00-\x20\x7f]{1,1000}", name) for name in names):
+    if not all(re.fullmatch(r"[^\x00-\x20\x7f]+", name) for name in names) or max(map(len, names)) > MAX_NAME:
         raise CnvscaleError(f"{file}: a contig's name is empty, too long or holds white space; mend the header")
     groups = _lines(text, "RG")
     sizes = ("contigs", len(names), MAX_CONTIGS), ("bases", sum(lengths), MAX_BASES)

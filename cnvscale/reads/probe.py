@@ -58,7 +58,7 @@ def probe(alignments: Alignments, index: Index, rules: Rules, *, whole_genome: b
 
     totals = {name: sum(scan.totals[name] for scan in scans) for name in scans[0].totals}
     check_read_kind(str(alignments.file), totals)
-    uneven = [is_patchy(np.trim_zeros(scan.tally.counts[0])) for scan in scans]
+    uneven = [is_patchy(np.trim_zeros(scan.tally.counts[0]), BIN_SIZE) for scan in scans]
     if whole_genome and len(uneven) == _PLACES and sum(uneven) >= _PLACES - 1:
         raise CnvscaleError(f"{alignments.file}: {PATCHY}")
     inserts = np.sum([scan.tally.inserts for scan in scans], axis=0)

@@ -15,6 +15,7 @@ from cnvscale.reads.header import Header
 from cnvscale.reads.index import CONTIG_END, Index
 from cnvscale.reads.walker import Rules, Tally
 
+_COLUMNS = evidence.ROW.names or ()
 TOTALS = ("records", "reads", "bases", "paired", "duplicates", "clipped", "spliced", "long")
 
 
@@ -54,7 +55,7 @@ class Scan:
             stop * BIN_SIZE,
             np.zeros((3, stop - start), np.int64),
             np.zeros((len(rules.limits), evidence.MAX_INSERT + 1), np.int32),
-            np.empty((8 * walker.ROWS_PER_BLOCK, len(evidence.ROW)), np.int64),
+            np.empty((8 * walker.ROWS_PER_BLOCK, len(_COLUMNS)), np.int64),
             np.zeros(walker.STATE_SIZE, np.int64),
         )
 
@@ -66,7 +67,7 @@ class Scan:
     def rows(self) -> Array:
         """Clips near the block's edges are all kept, as reads of the next block may share them."""
         rows = np.empty(self.tally.state[walker.ROWS], evidence.ROW)
-        for name, column in zip(evidence.ROW.names or (), self.tally.rows.T, strict=True):
+        for name, column in zip(_COLUMNS, self.tally.rows.T, strict=True):
             rows[name] = column[: len(rows)]
         return evidence.without_lone_clips(rows, self.tally.start + walker.LONG_READ, self.tally.stop)
 
@@ -109,7 +110,7 @@ class Scan:
     def _make_room(self, rows: int) -> None:
         used = self.tally.state[walker.ROWS]
         if used + rows > len(self.tally.rows):
-            larger = np.empty((2 * (used + rows), len(evidence.ROW)), np.int64)
+            larger = np.empty((2 * (used + rows), len(_COLUMNS)), np.int64)
             larger[:used] = self.tally.rows[:used]
             self.tally = self.tally._replace(rows=larger)
 

@@ -33,9 +33,7 @@ _SKIP, _SOFT, _HARD = 3, 4, 5
 class Rules(NamedTuple):
     """What the kernels know about one file."""
 
-    contigs: (
-        Array  # per contig of the header: flat position of its first base (-1: not in the store), length, accessory
-    )
+    contigs: Array  # per contig: flat position of its first base (-1: not in the store), length, whether accessory
     contig_names: Array
     limits: Array  # per read group: pairs with longer inserts are kept; 0: pairs tell nothing
     group_names: Array
@@ -222,7 +220,7 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
             span += run * (_CONSUMES_REFERENCE >> operation & 1)
             bases += run * (_CONSUMES_READ >> operation & 1)
             skips += operation == _SKIP
-            if operation == _SOFT or operation == _HARD:
+            if _SOFT <= operation <= _HARD:
                 if span or bases:
                     right_clip += run
                 else:
@@ -239,7 +237,9 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
         if not ours:
             continue
 
-        mate_start, insert, odd_pair = i32(data, record + 28), abs(i32(data, record + 32)), False
+        # Not TLEN, which aligners define in several ways, and which a CRAM gives only with its reference.
+        mate_start = i32(data, record + 28)
+        insert, odd_pair = abs(mate_start - start) + bases, False
         if primary:
             state[READS] += 1
             state[BASES] += bases
@@ -250,8 +250,6 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
             if flag & (_PAIRED | _MATE_UNMAPPED) == _PAIRED and mate_contig >= 0:
                 strands = flag & (_REVERSE | _MATE_REVERSE)
                 forward = strands == _MATE_REVERSE
-                if insert == 0:
-                    insert = abs(mate_start - start) + bases
                 inward = (forward & (start <= mate_start)) | ((strands == _REVERSE) & (start >= mate_start))
                 odd_pair = (mate_contig != contig) | (not inward) | (insert > rules.shortest_limit)
                 if (start & rules.insert_mask == 0) & forward & inward & (mate_contig == contig):

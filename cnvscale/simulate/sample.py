@@ -116,10 +116,12 @@ def _lines(name: str, reads: list[tuple[list[tuple[_Part, str]], bytes]], librar
                 mate = reads[1 - which][0][0][0]
                 flag += 1 + (0x40 << which) + 0x20 * (mate.reverse == which)
                 span = (max(part.end, mate.end) - min(part.start, mate.start)) * (part.contig == mate.contig)
-                mate_fields = f"{mate.contig}\t{mate.start + 1}\t{span if (part.start, which) < (mate.start, 1 - which) else -span}"
+                leftmost = (part.start, which) < (mate.start, 1 - which)
+                mate_fields = f"{mate.contig}\t{mate.start + 1}\t{span if leftmost else -span}"
             others = "\tSA:Z:" + "".join(entries[:i] + entries[i + 1 :]) if len(entries) > 1 and library.sa_tags else ""
             text = (bases.translate(_COMPLEMENT)[::-1] if part.reverse else bases).decode()
-            yield f"{name}\t{flag}\t{part.contig}\t{part.start + 1}\t60\t{cigar}\t{mate_fields}\t{text}\t*\tRG:Z:{library.group}{others}\n"
+            place = f"{part.contig}\t{part.start + 1}\t60\t{cigar}"
+            yield f"{name}\t{flag}\t{place}\t{mate_fields}\t{text}\t*\tRG:Z:{library.group}{others}\n"
 
 
 def _sequence(
@@ -134,7 +136,7 @@ def _sequence(
 
     def share(flags: Array) -> Array:
         totals = np.r_[0, np.cumsum(flags)]
-        return (totals[starts + lengths] - totals[starts]) / lengths  # type: ignore[no-any-return]
+        return (totals[starts + lengths] - totals[starts]) / lengths
 
     gc = share((codes == ord("G")) | (codes == ord("C")))
     chance = (1 - library.gc_bias) ** (((gc - 0.41) / 0.15) ** 2)

@@ -39,7 +39,7 @@ def unpack(data: bytes) -> dict[str, Any]:
 
 def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
     """The fields of a dataclass, those of the dataclasses in it under dotted names."""
-    fields = {}
+    fields: dict[str, Any] = {}
     for field in dataclasses.fields(value):
         name, inner = prefix + field.name, getattr(value, field.name)
         fields |= flatten(inner, name + ".") if dataclasses.is_dataclass(inner) else {name: inner}

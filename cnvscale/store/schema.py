@@ -64,6 +64,7 @@ def documents(
 ) -> dict[str, bytes]:
     """The files of some groups, of arrays with their values, and of tracks of a shape that tasks will fill."""
     import zarr  # only writers of the layout need it
+    from zarr.codecs import BloscCodec
 
     files: dict[str, Any] = {}
     store = zarr.storage.MemoryStore(files)
@@ -81,7 +82,7 @@ def documents(
             chunks=chunks,
             dtype=variable.dtype,
             fill_value=variable.fill,
-            compressors=zarr.codecs.BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
+            compressors=BloscCodec(cname="zstd", clevel=1, shuffle="shuffle"),
             dimension_names=variable.dimensions,
             attributes={"description": variable.meaning},
             config={"write_empty_chunks": True},

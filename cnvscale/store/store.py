@@ -48,10 +48,16 @@ class Store:
         fields = self.fields(name)
         return None if fields is None else records.build(kind, fields)
 
-    def damaged(self, key: str, *revoked: str) -> DamagedStoreError:
-        """Withdraws the records that vouched for it, so that the next run makes it again."""
+    def required(self, name: str) -> dict[str, Any]:
+        """A record that another one vouches for."""
+        if (fields := self.fields(name)) is None:
+            raise self.damaged(f"records/{name}", name)
+        return fields
+
+    def damaged(self, key: str, record: str = "") -> DamagedStoreError:
+        """Withdraws the record that vouched for it and its folder's summary, so that the next run makes it again."""
         try:
-            for name in revoked:
+            for name in (record, f"{record.rpartition('/')[0]}/summary".lstrip("/")) if record else ():
                 (self.root / "records" / name).remove()
         except CnvscaleError:
             return DamagedStoreError(f"{self.root / key}: damaged or missing; call again into a new output folder")
@@ -89,8 +95,7 @@ class Store:
             key = schema.chunk_key(name, sample.row if ours else None, block)
             data = (self.root / key).read_if_there()
             if data is None or zlib.crc32(data) != checksums[name][block]:
-                scans = f"scans/{sample.fingerprint}"
-                raise self.damaged(key, *((f"{scans}/summary", f"{scans}/{block}") if ours else ("reference",)))
+                raise self.damaged(key, f"scans/{sample.fingerprint}/{block}" if ours else "reference")
             return schema.decode_chunk(name, data)[max(start - block * self.block, 0) : stop - block * self.block]
 
         chunks = self.root.each(read, [(name, block) for name in names for block in blocks])
@@ -98,14 +103,8 @@ class Store:
 
     def read_rows(self, start: int, stop: int, sample: Sample) -> Array:
         """The junction rows of the reads that start in a range of whole contigs."""
-        scans = f"scans/{sample.fingerprint}"
-
-        def read(block: int) -> Array:
-            if (fields := self.fields(f"{scans}/{block}")) is None:
-                raise self.damaged(f"records/{scans}/{block}", f"{scans}/summary")
-            return fields["rows"]  # type: ignore[no-any-return]
-
-        rows = np.concatenate(list(self.root.each(read, range(start // self.block, (stop - 1) // self.block + 1))))
+        names = [f"scans/{sample.fingerprint}/{i}" for i in range(start // self.block, (stop - 1) // self.block + 1)]
+        rows = np.concatenate([fields["rows"] for fields in self.root.each(self.required, names)])
         # A read that ends with its contig leaves the reference at the next one's first position.
         bins = (rows["here"] - (rows["side"] == 0)) // self.genome.bin_size
         return rows[(bins >= start) & (bins < stop)]

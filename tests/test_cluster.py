@@ -1,0 +1,110 @@
+"""Real clusters: the same records however the work is cut, nothing beyond loopback, and faults on the way."""
+
+import os
+import pty
+import re
+import signal
+import subprocess
+
+import psutil
+import pytest
+from services import Cluster, kill, process
+from support import COMMAND, command, free_port, records, wait_until
+
+
+def arguments(clean, out, *more):
+    return ["call", clean.bam, "-r", clean.fasta, "-o", out, *more]
+
+
+def same_records(clean, out):
+    return records(out / "clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+
+
+def finished_blocks(out):
+    return list(out.glob("store.zarr/records/scans/*/[0-9]*"))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        ("--workers", 1, "--block-size", 100_000),
+        ("--workers", 4, "--block-size", 19_900),
+        ("--workers", 4, "--processes", "--block-size", 200_000),
+    ],
+)
+def test_workers_and_blocks_change_no_record(clean, tmp_path, options):
+    done = command(*arguments(clean, tmp_path, *options))
+    assert done.returncode == 0 and same_records(clean, tmp_path)
+    assert all(re.fullmatch(r"[\d :-]{20}(clean: \w+|\d+% done.*)", line) for line in done.stderr.splitlines()), (
+        done.stderr
+    )
+
+
+@pytest.mark.parametrize("options", [(), ("--processes", "--dashboard", 0)])
+def test_nothing_listens_beyond_loopback(clean, tmp_path, options):
+    with process(*COMMAND, *arguments(clean, tmp_path, "--block-size", 1000, *options)) as running:
+        wait_until(lambda: finished_blocks(tmp_path))
+        family = [psutil.Process(running.pid), *psutil.Process(running.pid).children(recursive=True)]
+        listening = [c.laddr.ip for member in family for c in member.net_connections("inet") if c.status == "LISTEN"]
+    assert len(listening) >= 2 and set(listening) == {"127.0.0.1"}
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_stopped_run_goes_on_from_its_blocks(clean, tmp_path, how):
+    given = arguments(clean, tmp_path, "--block-size", 2000)
+    with process(*COMMAND, *given, stderr=subprocess.PIPE, text=True) as running:
+        wait_until(lambda: len(finished_blocks(tmp_path)) > 20)
+        running.send_signal(how)
+        said = running.communicate(timeout=60)[1]
+    if how == signal.SIGINT:
+        assert (
+            running.returncode == 130
+            and said.endswith("run the same command again to go on\n")
+            and "Traceback" not in said
+        )
+    assert "partly scanned" in command("status", tmp_path).stdout and not list(tmp_path.glob("*.vcf.gz"))
+    before = {path: path.stat().st_mtime_ns for path in finished_blocks(tmp_path)}
+    assert command(*given).returncode == 0 and same_records(clean, tmp_path)
+    assert before == {path: path.stat().st_mtime_ns for path in before}
+
+
+def test_a_lost_worker_costs_nothing_and_a_lost_scheduler_is_said(clean, tmp_path):
+    with Cluster(tmp_path) as cluster:
+        for victim, out in (cluster.workers[0], tmp_path / "a"), (cluster.scheduler, tmp_path / "b"):
+            given = arguments(clean, out, "--block-size", 2000, "--scheduler", cluster.address)
+            with process(*COMMAND, *given, stderr=subprocess.PIPE, text=True) as running:
+                wait_until(lambda out=out: len(finished_blocks(out)) > 20)
+                kill(victim)
+                said = running.communicate(timeout=120)[1]
+            assert f"dashboard: http://127.0.0.1:{cluster.dashboard_port}/" in said and "Traceback" not in said
+    assert same_records(clean, tmp_path / "a")
+    assert running.returncode == 1 and "the scheduler was lost" in said
+
+
+def test_other_versions_are_refused(clean, tmp_path):
+    (tmp_path / "site/pysam-0.1.dist-info").mkdir(parents=True)
+    (tmp_path / "site/pysam-0.1.dist-info/METADATA").write_text("Name: pysam\nVersion: 0.1\n")
+    with Cluster(tmp_path, 1, {"PYTHONPATH": str(tmp_path / "site")}) as cluster:
+        done = command(*arguments(clean, tmp_path / "out", "--scheduler", cluster.address))
+    assert done.returncode == 1 and "has pysam 0.1 (here" in done.stderr
+
+
+def test_no_scheduler_there(clean, tmp_path):
+    quick = os.environ | {"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "1s"}
+    done = command(*arguments(clean, tmp_path, "--scheduler", f"127.0.0.1:{free_port()}"), env=quick)
+    assert done.returncode == 1 and done.stderr.count("\n") == 1 and "cannot connect" in done.stderr
+
+
+def test_a_terminal_gets_a_bar_with_the_time_left(clean, tmp_path):
+    screen, terminal = pty.openpty()
+    shown = b""
+    with process(
+        *COMMAND,
+        *arguments(clean, tmp_path, "--block-size", 1000),
+        stdout=terminal,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+    ):
+        while b"Done in" not in shown:
+            shown += os.read(screen, 4096)
+    assert b"clean: scan" in shown and re.search(rb"\d:\d\d left", shown) and b"deletions" in shown

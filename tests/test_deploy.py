@@ -1,0 +1,118 @@
+"""The deployment files, as far as they can be checked without their platforms."""
+
+import json
+import os
+import re
+import shlex
+import stat
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+from urllib.request import urlopen
+
+import jsonschema
+import pytest
+import yaml
+from services import is_listening, process
+from support import BIN, ROOT, free_port, program, records, run, wait_until
+
+DEPLOY = ROOT / "deploy"
+PATH = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+
+
+def run_locally(scheduler, worker, job, clean, folder):
+    """The same commands as processes, on loopback and on free ports."""
+    port, page = free_port(), free_port()
+    address = f"tcp://127.0.0.1:{port}"
+    swaps = {"8786": str(port), ":8787": f"127.0.0.1:{page}", "tcp://scheduler:8786": address}
+    swaps |= {"s3://bucket/samples.csv": folder / "samples.csv", "s3://bucket/ref.fa": clean.fasta}
+    swaps |= {"s3://bucket/a.bam": clean.bam, "s3://bucket/out": folder / "out"}
+    (folder / "samples.csv").write_text(f"path\n{clean.bam}\n")
+    scheduler, worker, job = ([swaps.get(word, word) for word in words] for words in (scheduler, worker, job))
+    env = os.environ | PATH | {"DASK_SCHEDULER_ADDRESS": address}
+    with ExitStack() as stack:
+        stack.enter_context(process(*scheduler, "--host", "127.0.0.1", env=env, cwd=folder))
+        stack.enter_context(
+            process(*worker, "--host", "127.0.0.1", "--dashboard-address", "127.0.0.1:0", env=env, cwd=folder)
+        )
+        wait_until(lambda: is_listening(port))
+        run(*job, env=env)
+        with urlopen(f"http://127.0.0.1:{page}/cnvscale") as shown:
+            assert b"1 of 1 samples done" in shown.read()
+    assert records(folder / "out/clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+
+
+def test_compose(clean, tmp_path):
+    resolved = run(
+        program("docker-compose"), "-f", DEPLOY / "compose.yaml", "--profile", "client", "config", "--format", "json"
+    )
+    services = json.loads(resolved.stdout)["services"]
+    assert [(p["host_ip"], p["target"]) for service in services.values() for p in service.get("ports", [])] == [
+        ("127.0.0.1", 8787)
+    ]
+    example = re.search(r"run --rm client (.*?:8786)", (DEPLOY / "compose.yaml").read_text(), re.DOTALL)[1]
+    run_locally(
+        services["scheduler"]["command"],
+        services["worker"]["command"],
+        shlex.split(example.replace("\\\n#", "")),
+        clean,
+        tmp_path,
+    )
+
+
+def test_the_image_is_not_root_and_installs_extras_that_exist():
+    text, project = (DEPLOY / "Dockerfile").read_text(), tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    assert set(re.search(r"/source\[(.*?)\]", text)[1].split(",")) <= set(project["optional-dependencies"])
+    assert re.findall(r"(?m)^(USER|EXPOSE) (.*)", text) == [("USER", "1000")]
+    assert {f"!{name}" for name in ("cnvscale", "pyproject.toml", project["readme"])} <= set(
+        (ROOT / ".dockerignore").read_text().split()
+    )
+
+
+def test_the_daskjob(clean, tmp_path):
+    validator = program("kubernetes-validate")
+    if "DASKJOB_CRD" not in os.environ:
+        pytest.skip("DASKJOB_CRD does not name the operator's definition")
+    job, policy = yaml.safe_load_all((DEPLOY / "daskjob.yaml").read_text())
+    definition = yaml.load(Path(os.environ["DASKJOB_CRD"]).read_text(), yaml.CSafeLoader)
+    jsonschema.validate(job, definition["spec"]["versions"][0]["schema"]["openAPIV3Schema"])
+    cluster = job["spec"]["cluster"]["spec"]
+    pods = [part["spec"] for part in (cluster["scheduler"], cluster["worker"], job["spec"]["job"])]
+    parts = [("Pod", pod) for pod in pods] + [("Service", cluster["scheduler"]["service"])]
+    documents = [{"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}, "spec": spec} for kind, spec in parts]
+    (tmp_path / "parts.yaml").write_text(yaml.safe_dump_all([*documents, policy]))
+    assert run(validator, "--strict", tmp_path / "parts.yaml").stdout.count("Validated") == 5
+    assert cluster["scheduler"]["service"]["type"] == "ClusterIP"
+    run_locally(
+        *(pod["containers"][0].get("command", []) + pod["containers"][0]["args"] for pod in pods), clean, tmp_path
+    )
+
+
+def test_slurm_jobs_join_over_tls(clean, tmp_path):
+    for name, script in (
+        ("sbatch", 'bash "$1" >/dev/null 2>&1 &\nsleep 1\necho "Submitted batch job $!"'),
+        ("scancel", 'pkill -P "$1" || true'),
+    ):
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    env = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{PATH['PATH']}"}
+    launch = [
+        BIN / "python",
+        DEPLOY / "slurm.py",
+        "--jobs",
+        1,
+        "--cores",
+        2,
+        "--queue",
+        "short",
+        "--host",
+        "127.0.0.1",
+        "--keys",
+        tmp_path / "keys",
+    ]
+    given = ["--", clean.bam, "-r", clean.fasta, "-o", tmp_path / "out"]
+    script = run(*launch, "--dry-run", *given, env=env).stdout
+    assert "#SBATCH -p short" in script and "tls://127.0.0.1:" in script and "--tls-key" in script
+    assert stat.S_IMODE((tmp_path / "keys").stat().st_mode) == 0o700
+    run(*launch, *given, env=env)
+    assert records(tmp_path / "out/clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")

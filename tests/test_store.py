@@ -1,0 +1,163 @@
+"""The store: open to xarray, never read twice, never trusted without its records, and one writer at a time."""
+
+import errno
+import json
+import os
+import shutil
+
+import numpy as np
+import pytest
+import xarray as xr
+from generated import pysam_counts
+from support import EVENTS, assert_calls, make_sample, records, rewrite
+
+import cnvscale
+from cnvscale import CnvscaleError, storage
+from cnvscale.pipeline import analyse, scan
+from cnvscale.storage import Location
+from cnvscale.store import lease
+
+
+@pytest.fixture
+def scanned(monkeypatch):
+    """The sample and block of each scan, as the cluster's threads do them."""
+    done, write = [], scan.write_block
+    monkeypatch.setattr(
+        scan,
+        "write_block",
+        lambda store, sample, block, *rest: done.append((sample.name, block)) or write(store, sample, block, *rest),
+    )
+    return done
+
+
+def test_plain_xarray_reads_it(call, clean, tmp_path):
+    call(clean.bam, clean.fasta, out=tmp_path, block_size=250_000)
+    store = xr.open_zarr(tmp_path / "store.zarr", consolidated=False)
+    assert (store.attrs["cnvscale_format"], store.attrs["bin_size"]) == (1, 100)
+    assert store["reads"].chunks == ((1,), (2500, 2500, 2500, 1500))
+    assert (store["sample_name"].values.tolist(), store["contig_offset"].values.tolist()) == (["clean"], [0, 6000])
+    counts = np.array([store[name][0] for name in ("reads", "ambiguous_reads", "mapq_sum")])
+    assert (counts == pysam_counts(clean.bam, clean.results._store.genome)).all()
+    assert store["bin_gc"][0] == clean.genome["chr1"][:100].count(b"G") + clean.genome["chr1"][:100].count(b"C")
+
+
+def test_other_settings_read_no_alignment(call, clean, tmp_path):
+    bam = rewrite(clean.bam, tmp_path / "x.bam")
+    call(bam, clean.fasta, out=tmp_path / "out")
+    before = bam.stat()
+    bam.write_bytes(bytes(before.st_size))
+    os.utime(bam, ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert_calls(call(bam, clean.fasta, out=tmp_path / "out", method="mscnv", bin_size=300), EVENTS)
+    bam.unlink()
+    call(reference=clean.fasta, out=tmp_path / "out")
+    assert records(tmp_path / "out/clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+
+
+def test_only_what_is_new_unfinished_or_changed_is_scanned(call, clean, tmp_path, scanned):
+    def blocks(*inputs, reference=clean.fasta, **options):
+        scanned.clear()
+        results = call(inputs, reference, out=tmp_path / "out", block_size=300_000, **options)
+        return results, sorted(scanned)
+
+    other = make_sample(tmp_path / "other.bam", clean.genome, coverage=8)
+    assert blocks(clean.bam)[1] == [("clean", 0), ("clean", 1), ("clean", 2)]
+    (folder,) = (tmp_path / "out/store.zarr/records/scans").iterdir()
+    for name in "1", "summary":
+        (folder / name).unlink()
+    assert cnvscale.status(tmp_path / "out")[0] == {
+        "sample": "clean",
+        "state": "partly scanned",
+        "blocks_done": 2,
+        "blocks": 3,
+        "failure": "",
+    }
+    results, done = blocks(clean.bam, other)
+    assert done == [("clean", 1), ("other", 0), ("other", 1), ("other", 2)]
+    assert_calls(results, [], "other")
+
+    results, done = blocks(make_sample(other, clean.genome, EVENTS[:1], seed=1))
+    assert {name for name, _ in done} == {"other"} and results.samples == ["clean", "other"]
+    assert_calls(results, EVENTS[:1], "other")
+    assert len(blocks(clean.bam, other, min_mapq=20)[1]) == 6
+
+    masked = tmp_path / "masked.fa"
+    masked.write_bytes(
+        b"\n".join(
+            b"N" * 60 if 3000 < i < 3700 else line for i, line in enumerate(clean.fasta.read_bytes().split(b"\n"))
+        )
+    )
+    results, done = blocks(clean.bam, reference=masked, min_mapq=20)
+    assert not done and results.genotype("chr1:190001-215000")["copy_number"].isna().all()
+
+
+def test_another_genome_is_refused(call, clean, tmp_path):
+    shutil.copytree(clean.out, tmp_path / "out")
+    other = make_sample(tmp_path / "other.bam", {"chr1": clean.genome["chr1"][:-100]}, coverage=3)
+    with pytest.raises(CnvscaleError, match="builds differ"):
+        call(other, no_reference=True, out=tmp_path / "out")
+    assert_calls(cnvscale.open(tmp_path / "out"), EVENTS, "clean")
+
+
+@pytest.mark.parametrize("harm", ["flip", "remove", "swap"])
+@pytest.mark.parametrize("key", ["reads/c/0/0", "ambiguous_reads/c/0/0", "bin_gc/c/0", "records/scans/*/0"])
+def test_damage_is_refused_and_then_mended(call, clean, tmp_path, key, harm):
+    shutil.copytree(clean.out, tmp_path / "out")
+    (path,) = (tmp_path / "out/store.zarr").glob(key)
+    data = path.read_bytes()
+    path.write_bytes(
+        data[:-9] + bytes([data[-9] ^ 1]) + data[-8:]
+        if harm == "flip"
+        else (tmp_path / "out/store.zarr/mapq_sum/c/0/0").read_bytes()
+    )
+    if harm == "remove":
+        path.unlink()
+    with pytest.raises(CnvscaleError, match="damaged or missing"):
+        call(clean.bam, clean.fasta, out=tmp_path / "out")
+    call(clean.bam, clean.fasta, out=tmp_path / "out")
+    assert records(tmp_path / "out/clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+
+
+def test_a_newer_format_is_refused(call, clean, tmp_path):
+    shutil.copytree(clean.out, tmp_path / "out")
+    path = tmp_path / "out/store.zarr/zarr.json"
+    document = json.loads(path.read_text())
+    document["attributes"]["cnvscale_format"] = 2
+    path.write_text(json.dumps(document))
+    for attempt in lambda: cnvscale.open(tmp_path / "out"), lambda: call(clean.bam, clean.fasta, out=tmp_path / "out"):
+        with pytest.raises(CnvscaleError, match="format 2 is newer"):
+            attempt()
+
+
+def test_a_live_lease_refuses_and_a_dead_one_expires(call, clean, tmp_path, monkeypatch):
+    monkeypatch.setattr(lease, "_EXPIRY_SECONDS", 1.5)
+    monkeypatch.setattr(lease, "_RENEW_SECONDS", 0.1)
+    root = Location.of(tmp_path / "store.zarr")
+    with lease.Lease(root), pytest.raises(CnvscaleError, match="another run is writing"):
+        call(clean.bam, clean.fasta, out=tmp_path)
+    lease.lease_file(root).write(b"a run that died")
+    assert_calls(call(clean.bam, clean.fasta, out=tmp_path), EVENTS)
+    assert lease.lease_file(root).read_if_there() is None
+
+
+def test_a_full_disk_stops_the_run_and_the_next_goes_on(call, clean, tmp_path, monkeypatch):
+    write = storage._write_local
+
+    def fill_up(path, data, exclusive):
+        if path.endswith("mapq_sum/c/0/2"):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        write(path, data, exclusive)
+
+    with monkeypatch.context() as patch, pytest.raises(CnvscaleError, match=r"No space left.*free some space"):
+        patch.setattr(storage, "_write_local", fill_up)
+        call(clean.bam, clean.fasta, out=tmp_path, block_size=300_000)
+    call(clean.bam, clean.fasta, out=tmp_path)
+    assert records(tmp_path / "clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+
+
+@pytest.mark.parametrize("method", ["combined", "otsu", "mscnv"])
+def test_halos_cover_what_the_block_stages_need(call, clean, tmp_path, monkeypatch, method):
+    call(clean.bam, clean.fasta, out=tmp_path / "whole", method=method)
+    monkeypatch.setattr(analyse, "spans", lambda bins: [(at, min(at + 1000, bins)) for at in range(0, bins, 1000)])
+    monkeypatch.setattr(analyse, "_HALO", 300)
+    call(clean.bam, clean.fasta, out=tmp_path / "cut", method=method, block_size=100_000)
+    assert records(tmp_path / "cut/clean.cnv.vcf.gz") == records(tmp_path / "whole/clean.cnv.vcf.gz")
