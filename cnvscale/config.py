@@ -30,6 +30,10 @@ class Settings:
     min_quality: float = setting(5.0, float, "least QUAL of a PASS call", (0, 999))
     min_cohort: int = setting(6, int, "non-tumour samples needed to learn a shared depth bias", (2, 10**6))
 
+    combined_without: str | None = setting(
+        None, str, "a source of candidates to leave out", ("viterbi", "otsu", "ocsvm", "junctions")
+    )
+
     min_mapq: int = setting(10, int, "a read below this MAPQ is ambiguous; changing it scans again", (0, 60))
     block_size: int = setting(8_000_000, int, "bp per scan task and chunk of a new store", (1000, 10**9))
     workers: int | None = setting(None, int, "cores to use; unset: all", (1, 4096), common=True)

@@ -33,10 +33,6 @@ class MissingFileError(CnvscaleError):
     pass
 
 
-class FileTakenError(CnvscaleError):
-    pass
-
-
 def redacted(text: str) -> str:
     """The text without the passwords and queries of any URL in it."""
     return re.sub(r"(\w+://)(?:[^/\s@]*@)?([^\s?]*)(?:\?\S*)?", r"\1\2", text)
@@ -103,8 +99,6 @@ class Location:
     def _explain(self, verb: str, error: BaseException) -> CnvscaleError:
         if verb == "read" and (isinstance(error, FileNotFoundError | NotADirectoryError) or _status(error) == 404):
             return MissingFileError(f"{self}: no such file; check the path")
-        if verb == "create" and isinstance(error, FileExistsError):
-            return FileTakenError(f"{self}: exists already")
         cause = redacted(getattr(error, "strerror", None) or str(error) or type(error).__name__)
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             cure = "free some space and run the same command again"
@@ -173,10 +167,9 @@ class Location:
             raise CnvscaleError(f"{self}: http is read-only; write to a folder, s3:// or gs://")
         if self.remote:
             mode = "create" if exclusive else "overwrite"
-            self._attempt("create" if exclusive else "write", lambda fs: fs.pipe_file(self.url, data, mode=mode))
+            self._attempt("write", lambda fs: fs.pipe_file(self.url, data, mode=mode))
         else:
-            self._attempt("write", lambda _: os.makedirs(os.path.dirname(self.url), exist_ok=True))
-            self._attempt("create" if exclusive else "write", lambda _: _write_local(self.url, data, exclusive))
+            self._attempt("write", lambda _: _write_local(self.url, data, exclusive))
 
     def remove(self) -> None:
         """Remove a file, or a folder with all in it, if it is there."""
@@ -205,6 +198,7 @@ class Location:
 
 
 def _write_local(path: str, data: bytes, exclusive: bool) -> None:
+    os.makedirs(os.path.dirname(path), exist_ok=True)
     if exclusive:
         with open(path, "xb") as file:
             file.write(data)

@@ -63,7 +63,7 @@ def main(arguments: list[str]) -> int:
             return 0
         cluster.scale(jobs=options.jobs)
         with Client(cluster) as client:
-            return cnvscale_main(["call", "--dashboard", *options.call], client=client)
+            return cnvscale_main(["call", *options.call, "--dashboard"], client=client)
 
 
 if __name__ == "__main__":

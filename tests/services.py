@@ -170,7 +170,8 @@ class Relay:
 class Cluster:
     """A scheduler, and worker processes that each have a working folder of their own."""
 
-    def __init__(self, folder, workers=2, env=None):
+    def __init__(self, folder, workers=2, env=None, threads=1):
+        self.threads = threads
         self.folder, self.count, self.env, self.stack = Path(folder), workers, os.environ | (env or {}), ExitStack()
         self.port, self.dashboard_port, self.workers = free_port(), free_port(), []
         self.address = f"tcp://127.0.0.1:{self.port}"
@@ -178,7 +179,16 @@ class Cluster:
     def add_worker(self):
         home = self.folder / f"worker{len(self.workers)}"
         home.mkdir()
-        options = ["--nthreads", 1, "--no-nanny", "--host", "127.0.0.1", "--no-dashboard", "--memory-limit", 0]
+        options = [
+            "--nthreads",
+            self.threads,
+            "--no-nanny",
+            "--host",
+            "127.0.0.1",
+            "--no-dashboard",
+            "--memory-limit",
+            0,
+        ]
         options += ["--dashboard-address", "127.0.0.1:0"]
         started = process(sys.executable, "-m", "dask", "worker", self.address, *options, cwd=home, env=self.env)
         self.workers.append(self.stack.enter_context(started))

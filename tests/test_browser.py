@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from urllib.parse import quote
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
@@ -35,7 +34,7 @@ def out(tmp_path_factory, clean):
     folder = tmp_path_factory.mktemp("reports")
     rows = [f"{clean.bam}\t{NAME}\n"]
     rows += [
-        f"{make_sample(folder / f'{i}.bam', clean.genome, EVENTS[:i], seed=i, coverage=12 if i else 1)}\ts{i}\n"
+        f"{make_sample(folder / f'{i}.bam', clean.genome, EVENTS[:i], seed=i + 1, coverage=12 if i else 1)}\ts{i}\n"
         for i in range(4)
     ]
     (folder / "sheet.tsv").write_text("path\tname\n" + "".join(rows))
@@ -47,9 +46,11 @@ def out(tmp_path_factory, clean):
 
 def pixels(page, canvas, colour):
     script = """([id, colour]) => {
-        const canvas = document.getElementById(id), {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
+        const canvas = document.getElementById(id);
+        const {data} = canvas.getContext("2d").getImageData(0, 0, canvas.width, canvas.height);
         let count = 0;
-        for (let i = 0; i < data.length; i += 4) count += data[i + 3] > 200 && colour.every((value, j) => Math.abs(data[i + j] - value) < 4);
+        for (let i = 0; i < data.length; i += 4)
+            count += data[i + 3] > 200 && colour.every((value, j) => Math.abs(data[i + j] - value) < 4);
         return count;
     }"""
     return page.evaluate(script, [canvas, colour])
@@ -122,11 +123,8 @@ def test_the_dashboard_during_a_run(page, clean, tmp_path):
         page.goto(f"http://127.0.0.1:{port}/cnvscale")
         expect(page.locator("tr.scan")).to_have_text(re.compile(rf"{re.escape(NAME)}scan[\d,]+:\d\d"), timeout=30_000)
         expect(page.locator("tr.failed")).to_contain_text("no such file")
-        assert "scan-" in _tasks(page, port)
+        workers = page.request.get(f"http://127.0.0.1:{port}/info/main/workers.html").text()
+        worker_page = re.search(r"worker/tcp[^\"]+", workers)[0]
+        assert "scan-" in page.request.get(f"http://127.0.0.1:{port}/info/{worker_page}").text()
         page.get_by_role("link", name="Dask's dashboard").click()
         expect(page).to_have_title(re.compile("Dask"))
-
-
-def _tasks(page, port):
-    workers = page.request.get(f"http://127.0.0.1:{port}/json/identity.json").json()["workers"]
-    return page.request.get(f"http://127.0.0.1:{port}/info/worker/{quote(next(iter(workers)), safe='')}.html").text()

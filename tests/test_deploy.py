@@ -81,7 +81,7 @@ def test_the_daskjob(clean, tmp_path):
     parts = [("Pod", pod) for pod in pods] + [("Service", cluster["scheduler"]["service"])]
     documents = [{"apiVersion": "v1", "kind": kind, "metadata": {"name": "x"}, "spec": spec} for kind, spec in parts]
     (tmp_path / "parts.yaml").write_text(yaml.safe_dump_all([*documents, policy]))
-    assert run(validator, "--strict", tmp_path / "parts.yaml").stdout.count("Validated") == 5
+    assert run(validator, "--strict", tmp_path / "parts.yaml").stdout.count("passed for") == 5
     assert cluster["scheduler"]["service"]["type"] == "ClusterIP"
     run_locally(
         *(pod["containers"][0].get("command", []) + pod["containers"][0]["args"] for pod in pods), clean, tmp_path

@@ -190,7 +190,7 @@ def test_noise_is_predicted_at_every_scale():
     rng = np.random.default_rng(0)
     size = 1 << 19
     reads = rng.poisson(20 * np.repeat(rng.normal(1, 0.08, size // 16), 16)).astype(float)
-    model = noise.Noise(noise.measured(noise.neighbour_dispersions(reads, np.full(size, 20.0))[:11]), 20, 1, 100)
+    model = noise.Noise(noise.measured(noise.neighbour_dispersions(reads, np.full(size, 20.0))), 20, 1, 100)
     for bins in 1, 8, 128:
         sums = arrays.pooled(reads, bins)
         assert model.dispersion(np.array([bins]), np.array([20 * bins]))[0] == pytest.approx(

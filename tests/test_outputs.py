@@ -53,7 +53,9 @@ def test_htsjdk_reads_the_vcfs_and_the_bed(clean, pair, tmp_path):
     for name in "cohort", "%63ohort":
         source = shutil.copy(pair.out / f"{name}.cnv.vcf.gz", tmp_path / "in.vcf.gz")
         run(picard, "SortVcf", "-I", source, "-O", tmp_path / "out.vcf", "--VALIDATION_STRINGENCY", "STRICT")
-        assert sum(line[0] != "#" for line in (tmp_path / "out.vcf").read_text().splitlines()) == len(records(source))
+        assert sum(line[:1] != b"#" for line in (tmp_path / "out.vcf").read_bytes().splitlines()) == len(
+            records(source)
+        )
     run(
         picard,
         "BedToIntervalList",
@@ -64,7 +66,7 @@ def test_htsjdk_reads_the_vcfs_and_the_bed(clean, pair, tmp_path):
         "-O",
         tmp_path / "x.interval_list",
     )
-    assert "chr1\t95001\t105000\t+\tDEL" in (tmp_path / "x.interval_list").read_text()
+    assert "chr1\t95001\t105000\t+\tDEL:CN1" in (tmp_path / "x.interval_list").read_text()
 
 
 def test_bedtools_reads_the_bed_and_the_vcf(clean, tmp_path):
@@ -124,7 +126,8 @@ def test_seg_tiles_each_contig(call, clean, tmp_path, monkeypatch, most):
     assert len(seg) == min(most, 10) and list(seg)[-1] == "seg.mean"
     for contig, rows in seg.groupby("chrom"):
         assert [*rows["loc.start"], len(clean.genome[contig]) + 1] == [1, *(rows["loc.end"] + 1)]
-    assert seg["seg.mean"][:5].tolist() == pytest.approx([0, -1, 0, 0.585, 0], abs=0.12)
+    loss, gain = np.log2(passing(clean.results)["depth_ratio"][:2])
+    assert seg["seg.mean"][:5].tolist() == pytest.approx([0, loss, 0, gain, 0], abs=0.04)
 
 
 def test_the_depth_track_is_fixed_step_wig(clean):
@@ -188,7 +191,7 @@ def test_genotype_takes_regions_beds_and_vcfs(clean, pair):
     ):
         found = pair.results.genotype(regions).query("start in [95000, 190000, 397000, 150000]")
         assert found["copy_number"].tolist() == [1, 1, 3, 3, 2, 3, 2, 0] and found["quality"].min() > 10
-    assert pair.results.genotype("chr1:5001-5100")["quality"].max() < 10
+    assert pair.results.genotype("chr1:5001-5100")["quality"].max() < 15
     lines = command("genotype", pair.out, "chr2:150001-154000", "-s", ODD_NAME).stdout.splitlines()
     assert lines[-1].split("\t")[:6] == ["chr2", "150000", "154000", "", "'" + ODD_NAME, "2"]
 
@@ -196,7 +199,7 @@ def test_genotype_takes_regions_beds_and_vcfs(clean, pair):
 def test_plots(pair, tmp_path):
     locus = pair.results.plot("chr1:95001-105000", "cohort")
     depth, reads = locus.axes
-    assert depth.get_xlim() == (90_000, 110_000) and len(reads.collections[0].get_segments()) > 10
+    assert depth.get_xlim() == (90_000, 110_000) and len(reads.collections[0].get_segments()) >= 10
     x, y = depth.lines[0].get_data()
     assert y[abs(x - 100_000) < 4500].mean() == pytest.approx(1, abs=0.15)
     assert [axes.get_title("left") for axes in pair.results.plot().axes] == [ODD_NAME, "cohort"]

@@ -155,7 +155,7 @@ def test_from_and_to_google_storage(clean, tmp_path):
 
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
-            found = re.fullmatch(rb"(?s).*?\n\n(\{.*?\})\n--==0==\n.*?\n\n(.*)\n--==0==--", body)
+            found = re.fullmatch(rb"(?s)--\S+\n.*?\n\n(\{.*?\})\n--\S+\n.*?\n\n(.*)\n--\S+--\s*", body)
             name = json.loads(found[1])["name"]
             if self.parts()[1].get("ifGenerationMatch") == "0" and name in objects:
                 return self.reply(

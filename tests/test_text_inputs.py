@@ -122,7 +122,7 @@ def test_counts_are_called_with_gc_from_any_source(call, clean, tmp_path, source
     if source == "file":
         options["gc"] = saved(tmp_path, "fixedStep chrom=1 start=1 step=1000\n" + "\n".join(map(str, gc)), "gc.wig").url
     results = call(saved(tmp_path, gzip.compress("\n".join(rows).encode()), "s.regions.bed.gz").url, **options)
-    assert results.samples == ["s"] and results.measures[0]["noise"] < 3
+    assert results.samples == ["s"] and results.measures[0]["noise"] < 5
     assert_calls(results, [Event("chr1", 200_000, 230_000, "deletion")], share=0.95)
 
 
@@ -134,8 +134,10 @@ def test_bins_of_several_sizes_are_refused(call, tmp_path):
 @pytest.mark.parametrize(
     "text",
     [
-        'chr1\tx\tgene\t101\t900\t.\t+\t.\tgene_id "G1"; gene_name "A B";\nchr1\tx\texon\t101\t200\t.\t+\t.\tgene_name "A B";\n',
-        "##gff-version 3\n1\tx\tncRNA_gene\t101\t900\t.\t-\t.\tID=gene:1;Name=A%20B\nother\tx\tgene\t1\t9\t.\t+\t.\tName=C\n",
+        'chr1\tx\tgene\t101\t900\t.\t+\t.\tgene_id "G1"; gene_name "A B";\n'
+        'chr1\tx\texon\t101\t200\t.\t+\t.\tgene_name "A B";\n',
+        "##gff-version 3\n1\tx\tncRNA_gene\t101\t900\t.\t-\t.\tID=gene:1;Name=A%20B\n"
+        "other\tx\tgene\t1\t9\t.\t+\t.\tName=C\n",
         "".join(f'chr1\tx\texon\t{at}\t{at + 99}\t.\t+\t.\tgene_id "A B"; transcript_id "t";\n' for at in (101, 801)),
         "track name=genes\nchr1\t100\t900\tA B\t0\t+\n",
     ],

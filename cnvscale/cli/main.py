@@ -61,6 +61,8 @@ def run() -> NoReturn:
         os.environ.setdefault(variable, "1")
     # Loading the libraries makes a million objects that all live to the end; searching them for cycles is wasted.
     gc.set_threshold(100_000, 20, 100)
+    # Libraries log their retries with tracebacks and whole URLs. What matters reaches the user as our own message.
+    logging.getLogger().addHandler(logging.NullHandler())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code = main()

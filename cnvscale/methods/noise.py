@@ -53,7 +53,10 @@ class Noise:
         for k in range(SCALES):
             before = between[k - 1] if k else 0.0
             if np.isnan(self.between[k]):
-                between[k] = 1.4 * before if k else self.counting
+                # Too large to measure: what exceeds counting is taken to go on growing, and some wave to be there.
+                between[k] = (
+                    before + max(0.4 * (before - self.counting), _MIN_ERROR**2 * reads[k]) if k else self.counting
+                )
             elif k and self.bin_size << k >= 50_000:
                 between[k] = np.clip(self.between[k], before, before + _MAX_WAVE**2 * reads[k])
             else:

@@ -139,7 +139,12 @@ def _combined(evidence: Evidence, found: Array, joined: Array, settings: Setting
     joined_odds, steps = _judge_by_junctions(joined, evidence)
     edges = np.unique(np.r_[evidence.proposed, depth.track.edges])
     stretches = np.r_[depth.parts.events(), np.column_stack([edges[:-1], edges[1:]])] + start
-    sources = (stretches, Source.DEPTH), (evidence.otsu, Source.OTSU), (evidence.ocsvm, Source.OCSVM)
+    named = {
+        "viterbi": (stretches, Source.DEPTH),
+        "otsu": (evidence.otsu, Source.OTSU),
+        "ocsvm": (evidence.ocsvm, Source.OCSVM),
+    }
+    sources = [source for name, source in named.items() if name != settings.combined_without]
     proposals = np.concatenate([evidence.from_bins(*source) for source in sources])
     reading = depth.read(proposals)
     support = depth.noise.support(reading.observed, reading.expected, reading.bins, reading.level, reading.null)
@@ -191,6 +196,8 @@ def resolve(evidence: Evidence, settings: Settings) -> Array:
         calls["quality"] = phred(odds)
     else:
         found = junctions.cluster(evidence.rows, evidence.limits, evidence.read_length)
+        if settings.combined_without == "junctions":
+            found = found[:0]
         flat_edges = (depth.track.edges + depth.track.start) * depth.noise.bin_size
         joined = junctions.events(found, flat_edges, settings.min_size)
         combined = settings.method == "combined"

@@ -19,15 +19,24 @@ def vcf_value(text: str) -> str:
     return _percent_encoded(text, r'[\x00-\x20%;=,"]')
 
 
+def one_word(text: str) -> str:
+    return _percent_encoded(text, r"[\x00-\x20%]")
+
+
 def vcf_contig(name: str) -> str:
     """Only what the SAM spec forbids in a name, too, is changed."""
     return _percent_encoded(name, r"""[\\,"'`()\[\]{}<>]|^[*=#]""")
 
 
+def without_markup(text: str) -> str:
+    """For MultiQC, which puts names into its page as they are."""
+    return _percent_encoded(text, r"""[<>&"'%]""")
+
+
 def cell(text: str) -> str:
-    """For a tab-separated table, in which a spreadsheet must find no formula."""
+    """For a tab-separated table, in which a spreadsheet must find no formula and a parser no comment."""
     text = re.sub(r"[\x00-\x1f]", " ", text)
-    return "'" + text if re.match(r'\s*[=+\-@"]', text) else text
+    return "'" + text if re.match(r'\s*[=+\-@"#]', text) else text
 
 
 def provenance(about: dict[str, Any]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain, sizes
 from cnvscale.methods.noise import Noise
 from cnvscale.methods.partition import DISTINCT
-from cnvscale.output.names import provenance
+from cnvscale.output.names import provenance, without_markup
 from cnvscale.output.view import SampleView
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
 
@@ -107,7 +107,7 @@ def multiqc(view: SampleView) -> bytes:
             name: {"title": MEASURES[name]} | ({"format": "{:,.3g}"} if isinstance(value, float) else {})
             for name, value in values.items()
         },
-        "data": {view.sample.name: values},
+        "data": {without_markup(view.sample.name): values},
         "provenance": provenance(view.result.about),
     }
     return json.dumps(document, indent=1).encode()

@@ -8,7 +8,7 @@ import numpy as np
 
 from cnvscale.arrays import Array, covered, quotient, run_starts, running_total, union
 from cnvscale.methods.calls import sizes
-from cnvscale.output.names import cell, file_stem, provenance
+from cnvscale.output.names import cell, file_stem, one_word, provenance
 from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, overview_step
 
 # GISTIC drops a sample that has more.
@@ -29,19 +29,14 @@ def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     return "".join("\t".join(map(_text, row)) + "\n" for row in [header, *rows])
 
 
-def _bed(view: SampleView) -> str:
-    """The PASS calls. The fourth to sixth columns are BED's name, score and strand."""
-    columns = call_columns(view.result.calls, view.genome, view.genes)
-    passing = [i for i, verdict in enumerate(columns.pop("filter")) if verdict == "PASS"]
-    scores = [int(quality) for quality in columns.pop("quality")]
-    columns = {name: columns.pop(name) for name in ("contig", "start", "end", "type")} | {
-        "quality": scores,
-        "strand": ["."] * len(scores),
-        **columns,
-    }
-    contigs = columns.pop("contig")
-    rows = ("\t".join([contigs[i], *(_text(values[i]) or "." for values in columns.values())]) + "\n" for i in passing)
-    return comments(view.result.about) + "\t".join(["#contig", *columns]) + "\n" + "".join(rows)
+def _bed(columns: dict[str, list[Any]]) -> str:
+    """The PASS calls as plain BED6, since IGV gives any further column a meaning of its own."""
+    names = "contig", "start", "end", "type", "copy_number", "genes", "quality", "filter"
+    return "".join(
+        f"{contig}\t{start}\t{end}\t{kind}:CN{copies}{':' * bool(genes)}{one_word(genes)}\t{int(quality)}\t.\n"
+        for contig, start, end, kind, copies, genes, quality, verdict in zip(*(columns[n] for n in names), strict=True)
+        if verdict == "PASS"
+    )
 
 
 def _seg(view: SampleView) -> str:
@@ -71,11 +66,11 @@ def _seg(view: SampleView) -> str:
         (-((starts - ends) // genome.bin_size)).tolist(),
         (np.log2(ratio[keep].clip(_LEAST_RATIO)).round(4) + 0.0).tolist(),
     )
-    name = cell(view.sample.name).replace("#", "'#", view.sample.name.startswith("#"))
+    name = cell(view.sample.name)
     rows = "".join(
         f"{name}\t{c}\t{start}\t{end}\t{marks}\t{mean}\n" for c, start, end, marks, mean in zip(*columns, strict=True)
     )
-    return comments(view.result.about) + "ID\tchrom\tloc.start\tloc.end\tnum.mark\tseg.mean\n" + rows
+    return "ID\tchrom\tloc.start\tloc.end\tnum.mark\tseg.mean\n" + rows
 
 
 def _outside(view: SampleView, calls: Array, values: Array) -> Array:
@@ -106,9 +101,18 @@ def _wig(view: SampleView) -> bytes:
     )
 
 
+def _files(texts: dict[str, str], about: dict[str, Any]) -> dict[str, bytes]:
+    return {ending: (comments(about) + text).encode(errors="replace") for ending, text in texts.items()}
+
+
 def sample_files(view: SampleView) -> dict[str, bytes]:
-    texts = {"cnv.bed": _bed(view), "seg": _seg(view)}
-    return {ending: text.encode(errors="replace") for ending, text in texts.items()} | {"depth.wig.gz": _wig(view)}
+    columns = call_columns(view.result.calls, view.genome, view.genes)
+    texts = {
+        "cnv.bed": _bed(columns),
+        "cnv.tsv": table(columns, zip(*columns.values(), strict=True)),
+        "seg": _seg(view),
+    }
+    return _files(texts, view.result.about) | {"depth.wig.gz": _wig(view)}
 
 
 def cohort_files(view: CohortView) -> dict[str, bytes]:
@@ -125,4 +129,4 @@ def cohort_files(view: CohortView) -> dict[str, bytes]:
         "copy_number.tsv": table([*sites, *view.names], []) + "".join(rows),
         "qc.tsv": table(view.measures[0], (row.values() for row in view.measures)),
     }
-    return {ending: (comments(view.about) + text).encode(errors="replace") for ending, text in files.items()}
+    return _files(files, view.about)

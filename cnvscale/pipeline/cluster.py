@@ -34,13 +34,14 @@ _NO_PAGES: dict[str, object] = {"distributed.scheduler.http.routes": [], "distri
 @contextmanager
 def _quiet() -> Iterator[None]:
     """Dask logs harmless tracebacks as it closes, and real faults reach the user as our own messages."""
-    logger = logging.getLogger("distributed")
-    level = logger.level
-    logger.setLevel(logging.CRITICAL + 1)
+    levels = {handler: handler.level for handler in logging.getLogger("distributed").handlers}
+    for handler in levels:
+        handler.setLevel(logging.CRITICAL + 1)
     try:
         yield
     finally:
-        logger.setLevel(level)
+        for handler, level in levels.items():
+            handler.setLevel(level)
 
 
 def _start(settings: Settings, dashboard: int | None, *, remote_files: bool) -> LocalCluster:

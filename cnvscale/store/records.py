@@ -1,10 +1,12 @@
-"""Records: small files that hold arrays and plain values, as a checksummed, zstd-compressed .npz."""
+"""Records: a line of JSON and then the bytes of the arrays that it lists, in one checksummed zstd frame.
+
+Not .npz, whose reader parses Python syntax, which CPython 3.11 cannot do in two threads at once.
+"""
 
 import dataclasses
-import io
 import json
+import math
 import typing
-import zipfile
 from collections.abc import Mapping
 from typing import Any, TypeVar
 
@@ -21,20 +23,29 @@ class BadRecordError(Exception):
 
 def pack(fields: Mapping[str, Any]) -> bytes:
     arrays = {name: value for name, value in fields.items() if isinstance(value, np.ndarray)}
-    plain = json.dumps({name: value for name, value in fields.items() if name not in arrays})
-    buffer = io.BytesIO()
-    np.savez(buffer, allow_pickle=False, json=np.frombuffer(plain.encode(), np.uint8), **arrays)
-    return bytes(_CODEC.encode(buffer.getbuffer()))
+    header = {
+        "values": {name: value for name, value in fields.items() if name not in arrays},
+        "arrays": {name: [np.lib.format.dtype_to_descr(array.dtype), array.shape] for name, array in arrays.items()},
+    }
+    return bytes(_CODEC.encode(b"".join([json.dumps(header).encode(), b"\n", *(a.tobytes() for a in arrays.values())])))
 
 
-def unpack(data: bytes) -> dict[str, Any]:
+def unpack(packed: bytes) -> dict[str, Any]:
     try:
-        with np.load(io.BytesIO(_CODEC.decode(data))) as archive:
-            fields = dict(archive)
-        plain: dict[str, Any] = json.loads(fields.pop("json").tobytes())
-        return fields | plain
-    except (RuntimeError, ValueError, KeyError, EOFError, MemoryError, zipfile.BadZipFile):
+        data = _CODEC.decode(packed)
+        at = data.index(b"\n") + 1
+        header = json.loads(data[:at])
+        fields: dict[str, Any] = header["values"]
+        for name, (layout, shape) in header["arrays"].items():
+            dtype = np.dtype(
+                layout if isinstance(layout, str) else [(n, kind, *map(tuple, size)) for n, kind, *size in layout]
+            )
+            size = dtype.itemsize * math.prod(shape)
+            fields[name] = np.frombuffer(bytearray(memoryview(data)[at : at + size]), dtype).reshape(shape)
+            at += size
+    except (RuntimeError, ValueError, MemoryError):
         raise BadRecordError from None
+    return fields
 
 
 def flatten(value: Any, prefix: str = "") -> dict[str, Any]:

@@ -1,0 +1,102 @@
+"""What the benchmarks share: their data, built once, and ways to time and to print."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+HERE = Path(__file__).resolve().parent
+YARDSTICK = HERE / "yardstick"
+sys.path += [str(YARDSTICK), str(HERE.parent / "tests")]
+COMMAND = [sys.executable, "-m", "cnvscale"]
+
+
+@dataclass(frozen=True)
+class Data:
+    """The folder that holds the suites, and the chromosome that they are made from."""
+
+    root: Path
+    source: Path
+    seed: int
+    repeats: int
+
+    def _built(self, folder, last_file, *command):
+        if not (folder / last_file).exists():
+            print(f"building {folder}", file=sys.stderr)
+            subprocess.run(list(map(str, command)), check=True)
+        return folder
+
+    def suite(self, name, seed=None):
+        seed = seed or self.seed
+        folder = self.root / f"s{seed}" / name
+        last = {"low": "06x", "purity": "40x_p80", "germline": "05x", "cohort": "p19"}.get(name, name)
+        maker = YARDSTICK / "make.py" if last != name else HERE / "make_more.py"
+        return self._built(
+            folder, f"{last}.truth.tsv", sys.executable, maker, name, self.source, folder, "--seed", seed
+        )
+
+    def tiled(self, sample, copies):
+        folder = self.root / f"tiled-{sample}-{copies}"
+        return self._built(
+            folder, "tiled.bam.bai", YARDSTICK / "tile.sh", self.suite("germline", 1), sample, copies, folder
+        )
+
+    def cram(self):
+        folder = self.tiled("30x", 10)
+        options = ["-@2", "-C", "--write-index", "-T", folder / "ref.fa", "-o", folder / "tiled.cram"]
+        return self._built(folder, "tiled.cram.crai", "samtools", "view", *options, folder / "tiled.bam") / "tiled.cram"
+
+    def scaffolds(self):
+        folder = self.root / "scaffolds"
+        return self._built(
+            folder, "tiled.bam.bai", sys.executable, HERE / "make_scaffolds.py", self.tiled("05x", 10), folder
+        )
+
+    def fresh(self, name):
+        out = self.root / "results" / name
+        shutil.rmtree(out, ignore_errors=True)
+        out.mkdir(parents=True)
+        return out
+
+
+@dataclass(frozen=True)
+class Usage:
+    wall: float
+    cpu: float
+    megabytes: float
+
+
+def measure(*command, env=None):
+    started = time.perf_counter()
+    running = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env)
+    said = running.stderr.read()
+    _, status, usage = os.wait4(running.pid, 0)
+    if status:
+        raise SystemExit(f"{command} failed:\n{said.decode()[-2000:]}")
+    return Usage(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+
+
+def side_by_side(jobs, repeats):
+    """The median use of each job, the jobs taking turns. A job is a function that gives a `Usage`."""
+    runs = [{name: job() for name, job in jobs.items()} for _ in range(repeats)]
+    fields = "wall", "cpu", "megabytes"
+    return {name: Usage(*(statistics.median(getattr(run[name], f) for run in runs) for f in fields)) for name in jobs}
+
+
+def cache(*paths):
+    subprocess.run(["cat", *paths], stdout=subprocess.DEVNULL, check=True)
+
+
+def print_table(title, header, rows):
+    def text(value):
+        return (
+            "" if value is None else f"{value:.3f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
+        )
+
+    print(f"\n### {title}\n")
+    for row in [header, ["---"] * len(header), *rows]:
+        print("| " + " | ".join(map(text, row)) + " |", flush=True)

@@ -1,0 +1,138 @@
+#!/usr/bin/env python3
+"""Mutate generated BAMs, indexes and text, with the checksums made valid, and check that the readers only refuse.
+
+Usage: fuzz.py [INPUTS] [SEED]. Run apart from the tests, as `make fuzz`.
+"""
+
+import os
+import sys
+import tempfile
+
+# Bounds checks need kernels of their own, so they get a cache of their own.
+CACHE = tempfile.TemporaryDirectory()
+os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": CACHE.name}
+
+import faulthandler
+import gzip
+import struct
+import warnings
+import zlib
+from collections import Counter
+from pathlib import Path
+
+import numpy as np
+import pysam
+from generated import scan_file, write_random_bam
+
+from cnvscale import CnvscaleError
+from cnvscale.inputs.counts import genome_of, read_binned
+from cnvscale.reads.bgzf import EOF_BLOCK
+from cnvscale.reads.fasta import open_fasta
+from cnvscale.storage import Location
+
+EXTREMES = [struct.pack("<I", value) for value in (0, 1, 31, 32, 255, 65535, 65536, 2**28, 2**31 - 1, 2**31, 2**32 - 1)]
+WORDS = [b"\n", b"\t", b" ", b"-", b"0", b"9" * 12, b"9" * 30, b"=", b",", b";", b'"', b"nan", b"1e9", b"\0", b">"]
+
+
+def mutated(data, rng, *, keep_size):
+    data = bytearray(data)
+    for _ in range(rng.integers(1, 5)):
+        at, choices = int(rng.integers(len(data))), EXTREMES if keep_size else WORDS
+        new = choices[rng.integers(len(choices))] if rng.random() < 0.5 else rng.bytes(1)
+        new = new[: len(data) - at] if keep_size else new
+        data[at : at + (len(new) if keep_size else int(rng.integers(3)))] = new
+    return bytes(data)
+
+
+def stored(data):
+    """Uncompressed blocks, so that a mutation moves none, and the index stays true."""
+    blocks = []
+    for plain in (data[at : at + 1500] for at in range(0, len(data), 1500)):
+        packed = zlib.compress(plain, 0, -15)
+        blocks += [
+            EOF_BLOCK[:16],
+            struct.pack("<H", len(packed) + 25),
+            packed,
+            struct.pack("<II", zlib.crc32(plain), len(plain)),
+        ]
+    return b"".join(blocks) + EOF_BLOCK
+
+
+def targets(folder, rng):
+    """For each kind of input: the file, its plain bytes, how they are packed, and how it is read."""
+    data = write_random_bam(folder / "a.bam", rng, 60)
+    for name in "abc":
+        (folder / f"{name}.bam").write_bytes(stored(data))
+        pysam.index(*["-c"] * (name == "c"), str(folder / f"{name}.bam"))
+    pysam.view(
+        "-O",
+        "cram,no_ref=1,seqs_per_slice=20",
+        "--write-index",
+        "-o",
+        str(folder / "d.cram"),
+        str(folder / "a.bam"),
+        catch_stdout=False,
+    )
+
+    def scan(name):
+        return lambda: scan_file(folder / name, 2000)
+
+    def counts(name):
+        return lambda: (table := read_binned(Location.of(folder / name))).bins_on(genome_of([table]))
+
+    def fasta():
+        opened = open_fasta(Location.of(folder / "g.fa"))
+        for i in np.flatnonzero(opened.lengths):
+            opened.count_gc(
+                np.array([i]), np.array([0]), opened.lengths[i : i + 1], np.array([0]), 100, np.zeros(9, np.uint8)
+            )
+
+    wig = b"fixedStep chrom=1 start=1 step=100 span=100\n5\n6\n7\nfixedStep chrom=2 start=101 step=100\n8\n"
+    return {
+        "BAM records": (folder / "a.bam", data, stored, scan("a.bam"), 0.55),
+        "BGZF": (folder / "a.bam", stored(data), bytes, scan("a.bam"), 0.05),
+        "BAI": (folder / "b.bam.bai", (folder / "b.bam.bai").read_bytes(), bytes, scan("b.bam"), 0.1),
+        "CSI": (folder / "c.bam.csi", gzip.decompress((folder / "c.bam.csi").read_bytes()), stored, scan("c.bam"), 0.1),
+        "CRAI": (
+            folder / "d.cram.crai",
+            gzip.decompress((folder / "d.cram.crai").read_bytes()),
+            gzip.compress,
+            scan("d.cram"),
+            0.05,
+        ),
+        "WIG": (folder / "e.wig", wig, bytes, counts("e.wig"), 0.07),
+        "table": (
+            folder / "f.tsv",
+            b"chr\tstart\tend\tn\tgc\n1\t0\t100\t5\t0.4\n1\t100\t200\t6\t0.5\n",
+            bytes,
+            counts("f.tsv"),
+            0.04,
+        ),
+        "FASTA": (folder / "g.fa", b">a\n" + b"ACGTNACGTA\n" * 20 + b">b x\nACG\nA\n", bytes, fasta, 0.04),
+    }
+
+
+def main(inputs=100_000, seed=0):
+    warnings.simplefilter("error", RuntimeWarning)
+    rng, outcomes = np.random.default_rng(seed), Counter()
+    for number in range(0, inputs, 2000):
+        with tempfile.TemporaryDirectory() as folder:
+            kinds = targets(Path(folder), rng)
+            for name in rng.choice(list(kinds), min(2000, inputs - number), p=[kind[-1] for kind in kinds.values()]):
+                path, plain, pack, read, _ = kinds[name]
+                data = mutated(plain, rng, keep_size=name in ("BAM records", "BGZF", "BAI", "CSI"))
+                path.write_bytes(pack(data))
+                faulthandler.dump_traceback_later(60, exit=True)
+                try:
+                    read()
+                    outcomes[str(name), "read"] += 1
+                except CnvscaleError:
+                    outcomes[str(name), "refused"] += 1
+                except Exception as error:
+                    error.add_note(f"{name}, input {outcomes.total()} of seed {seed}: {data[:300]!r}")
+                    raise
+    print(*(f"{name} {outcome}: {count}" for (name, outcome), count in sorted(outcomes.items())), sep="\n")
+
+
+if __name__ == "__main__":
+    main(*map(int, sys.argv[1:]))
