@@ -66,6 +66,22 @@ def test_count_tables(tmp_path, way):
 
 
 @pytest.mark.parametrize(
+    "text",
+    [
+        "chr;start;end;count\n1;0;100.000;1.200\n1;100.000;200.000;980\n",
+        "remark,count,end,start,chr\nfine,1200,100000,0,1\nalso,980,200000,100000,1\n",
+        '"","chromosome","start","end","reads"\n"1","1",1,1e+05,1200\n"2","1",100001,2e+05,980\n',
+        "1 0 100000 first 1200\n1  100000  200000  second  980\n",
+    ],
+    ids=["grouped digits", "other columns", "from R", "spaces and names"],
+)
+def test_other_forms_of_count_table(tmp_path, text):
+    table = read_binned(saved(tmp_path, text))
+    assert (table.starts.tolist(), table.ends.tolist()) == ([0, 100_000], [100_000, 200_000])
+    assert {name: values.tolist() for name, values in table.samples.items()} == {"x": [1200, 980]}
+
+
+@pytest.mark.parametrize(
     ("reader", "text", "cause"),
     [
         (read_sheet, "a.bam,x\n", "no header names"),

@@ -2,12 +2,13 @@
 
 import argparse
 import gc
+import io
 import logging
 import os
 import signal
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from cnvscale.cli import call, demo, genotype, plot, status
 from cnvscale.cli.terminal import printable
@@ -37,7 +38,7 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
-def main(arguments: Sequence[str] | None = None, **given: object) -> int:
+def main(arguments: Sequence[str] | None = None, **given: Any) -> int:
     """`given` is for launchers, whose Dask client no command line can name."""
     options = vars(parser().parse_args(arguments)) | given
     try:
@@ -63,6 +64,8 @@ def run() -> NoReturn:
     gc.set_threshold(100_000, 20, 100)
     # Libraries log their retries with tracebacks and whole URLs. What matters reaches the user as our own message.
     logging.getLogger().addHandler(logging.NullHandler())
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         code = main()

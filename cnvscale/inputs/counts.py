@@ -1,25 +1,17 @@
 """Binned counts in place of alignments: fixed-step WIG, or a table of contig, start, end and values."""
 
-import io
 import re
 from dataclasses import dataclass
-from itertools import islice
-from typing import Any
 
 import numpy as np
 
 from cnvscale.arrays import Array
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
-from cnvscale.inputs.table import column_name, lines_of, rows_of, separator, whole_number
 from cnvscale.storage import Location
 
 MAX_BINS = 200_000_000
 _ENDING = re.compile(r"(\.(regions|reads|rd|counts?))?\.(wig|bed|bedgraph|bg|tsv|csv|txt)(\.gz)?$", re.IGNORECASE)
-_ANNOTATIONS = {"gc": "gc", "gc_content": "gc", "mappability": "mappability", "map": "mappability", "use": "use"}
-_IGNORED = ("name", "id", "feature", "strand", "width", "bases", "blacklist", "residual")
-_UNNAMED = ("", "count", "counts", "reads", "depth", "coverage", "value")
-_MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none", ".", "-")
 
 
 @dataclass(frozen=True)
@@ -95,91 +87,16 @@ def _read_wig(file: Location, text: str, stem: str) -> Binned:
     return Binned(file, list(names), contig_of, starts, ends, {stem: values}, {})
 
 
-def _numbers(file: Location, column: Any, name: str, *, positions: bool) -> Array:
-    """Most columns are numbers already; the others are read cell by cell."""
-    if column.dtype.kind in "iu" or (column.dtype.kind in "fb" and not positions):
-        return np.asarray(column, float)
-    codes, cells = column.fillna("").astype(str).factorize()
-    values = np.empty(len(cells))
-    for i, cell in enumerate(cell.strip().lower() for cell in cells):
-        whole = whole_number(cell) if positions or name not in _ANNOTATIONS else None
-        try:
-            if whole is None and positions:
-                raise ValueError
-            plain = {"true": "1", "false": "0"}.get(cell, "nan" if cell in _MISSING else cell.replace(",", "."))
-            values[i] = float(plain) if whole is None else whole
-        except ValueError:
-            raise CnvscaleError(f"{file}: {cell!r} in column {name} is not a number; mend that cell") from None
-    return values[codes]
-
-
-def _read_table(file: Location, text: str, stem: str) -> Binned:
-    import pandas as pd  # only count tables need it
-
-    head = lines_of(text[: 1 << 20])[:200]
-    header: list[str] = []
-    for number, cells in islice(rows_of(file, head), 100):
-        skipped = number - 1
-        margin = next(i for i, cell in enumerate(cells) if cell)
-        if len(cells) > margin + 3 and None not in map(whole_number, cells[margin + 1 : margin + 3]):
-            break
-        header = cells if sum(map(bool, cells)) > 3 else header
-    else:
-        raise CnvscaleError(f"{file}: no row of contig, start, end and count; give such a table, or a fixed-step WIG")
-    mark = separator(head)
-    try:
-        frame = pd.read_csv(
-            io.StringIO(text),
-            sep=r"\s+" if mark == " " else mark,
-            header=None,
-            names=range(max(len(cells), len(header))),
-            skiprows=skipped,
-            dtype={margin: str},
-            na_values={column: [""] for column in range(max(len(cells), len(header)))},
-            keep_default_na=False,
-            skipinitialspace=mark != "\t",
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        raise CnvscaleError(f"{file}: {str(error).strip()}; give every row the same columns") from None
-    names = frame[margin].str.strip()
-    frame = frame[names.notna() & (names != "") & ~names.str.startswith("#", na=False)]
-    contig, contigs = frame[margin].str.strip().factorize()
-    if any(re.search(r"[\x00-\x20]", name) for name in contigs):
-        raise CnvscaleError(f"{file}: a contig's name holds white space; keep only rows of bins under the header")
-    starts, ends = (_numbers(file, frame[margin + i], n, positions=True) for i, n in ((1, "start"), (2, "end")))
-    samples, annotations = {}, {}
-    columns = [column for column in frame.columns[margin + 3 :] if frame[column].notna().any()]
-    for column in columns:
-        title = header[column] if column < len(header) else ""
-        role = column_name(title)
-        if role in _ANNOTATIONS:
-            annotations[_ANNOTATIONS[role]] = _numbers(file, frame[column], role, positions=False)
-        elif role not in _IGNORED:
-            name = (
-                title
-                if role not in _UNNAMED
-                else stem
-                if header or len(columns) == 1
-                else f"{stem}_{column - margin - 2}"
-            )
-            if name in samples:
-                raise CnvscaleError(f"{file}: two columns are named {title!r}; give each sample its own name")
-            samples[name] = _numbers(file, frame[column], title or str(column + 1), positions=False)
-    # Tables from R count from 1 and include their ends, so that each bin starts one after the last has ended.
-    if len(starts) > 1 and np.median(starts[1:] - ends[:-1]) == 1:
-        starts -= 1
-    if min(starts.min(), ends.min()) < 0:
-        raise CnvscaleError(f"{file}: a position is negative; mend that row")
-    return Binned(file, list(contigs), contig, starts.astype(np.int64), ends.astype(np.int64), samples, annotations)
-
-
 def read_binned(file: Location) -> Binned:
     text, stem = file.read_text().replace("\r\n", "\n").replace("\r", "\n"), _ENDING.sub("", file.name)
     if re.search(r"^\s*variableStep", text[:100_000], re.MULTILINE):
         raise CnvscaleError(f"{file}: variableStep has no fixed bins; give a fixedStep WIG or a table")
     is_wig = re.search(r"^[ \t]*fixedStep", text[:100_000], re.MULTILINE | re.IGNORECASE)
-    return (_read_wig if is_wig else _read_table)(file, text, stem)
+    if is_wig:
+        return _read_wig(file, text, stem)
+    from cnvscale.inputs.count_table import read_table  # only tables need pandas
+
+    return Binned(file, *read_table(file, text, stem))
 
 
 def as_reads(values: Array, bin_size: int, label: str) -> Array:

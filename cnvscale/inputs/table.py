@@ -25,10 +25,14 @@ def separator(lines: list[str]) -> str:
 def rows_of(file: Location, lines: list[str], *, spaces: bool = True) -> Iterator[tuple[int, list[str]]]:
     """The rows that hold anything, with their line numbers. Unless `spaces`, a cell may hold spaces."""
     mark = separator(lines)
-    reader = csv.reader(lines, delimiter="\t" if mark == " " and not spaces else mark, skipinitialspace=mark != "\t")
+    reader = csv.reader(
+        (line + "\n" for line in lines),
+        delimiter="\t" if mark == " " and not spaces else mark,
+        skipinitialspace=mark != "\t",
+    )
     try:
         for row in reader:
-            if any(cells := [cell.strip() for cell in row]):
+            if any(cells := [cell.replace("\u00a0", " ").strip() for cell in row]):
                 yield reader.line_num, cells
     except csv.Error as error:
         raise CnvscaleError(f"{file}, line {reader.line_num}: {error}; save it as a plain CSV or TSV") from None
@@ -38,6 +42,10 @@ def whole_number(text: str) -> int | None:
     """A position, with or without thousands separators. None if it is not one."""
     if re.fullmatch(r"\d{1,15}(\.00?)?", text, re.ASCII):
         return int(text.partition(".")[0])
+    # R writes a round number as 1e+05, exactly. A spreadsheet's 1.2E+08 has lost digits, unless it shows them all.
+    if found := re.fullmatch(r"\d(?:\.(\d{1,12}))?([eE])\+?(\d{1,2})", text, re.ASCII):
+        exact = float(text) % 1 == 0 and (found[2] == "e" or len(found[1] or "") >= int(found[3]))
+        return int(float(text)) if exact and int(found[3]) < 15 else None
     return int(re.sub(r"\D", "", text)) if _GROUPED.fullmatch(text) and len(text) < 20 else None
 
 
