@@ -1,11 +1,9 @@
 """What the benchmarks share: their data, built once, and ways to time and to print."""
 
-import os
 import shutil
 import statistics
 import subprocess
 import sys
-import time
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -71,13 +69,13 @@ class Usage:
 
 
 def measure(*command, env=None):
-    started = time.perf_counter()
-    running = subprocess.Popen(list(map(str, command)), stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env)
-    said = running.stderr.read()
-    _, status, usage = os.wait4(running.pid, 0)
-    if status:
-        raise SystemExit(f"{command} failed:\n{said.decode()[-2000:]}")
-    return Usage(time.perf_counter() - started, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024)
+    """Through GNU time, since a direct child would inherit this process's peak memory."""
+    timed = ["time", "-f", "%e %U %S %M", *map(str, command)]
+    done = subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.PIPE, env=env, text=True)
+    if done.returncode:
+        raise SystemExit(f"{command} failed:\n{done.stderr[-2000:]}")
+    wall, user, system, kilobytes = map(float, done.stderr.split()[-4:])
+    return Usage(wall, user + system, kilobytes / 1024)
 
 
 def side_by_side(jobs, repeats):

@@ -28,7 +28,7 @@ def fill(out, lengths, depths):
     genome = Genome([f"chr{i + 1}" for i in range(len(lengths))], np.array(lengths), np.zeros(len(lengths), np.int64))
     store, samples, rng = Store(Location.of(out / "store.zarr"), genome, 80_000), [], np.random.default_rng(0)
     blocks = [write_annotations(store, i, np.full(b - a, 41)) for i, (a, b) in enumerate(store.blocks)]
-    record_reference(store, "flat", "simulated", blocks, has_gc=True)
+    record_reference(store, "flat", "simulated", blocks)
     inserts, rows = np.zeros((1, evidence.MAX_INSERT + 1), np.int32), np.zeros(0, evidence.ROW)
     for row, depth in enumerate(depths):
         samples.append(sample := Sample(f"s{row:04d}", row, f"f{row}", "simulated"))

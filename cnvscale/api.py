@@ -87,7 +87,16 @@ def call(
     if port is not None and not 0 <= port < 65536:
         raise CnvscaleError(f"dashboard: {port} is no port; give one from 1 to 65535, or 0 for any free one")
     files = (_location(path) for path in (genes, panel, gc, mappability))
-    job = Job(requests, Location.of(out), chosen, _location(reference), as_list(region), as_list(exclude), *files)
+    job = Job(
+        requests,
+        Location.of(out),
+        chosen,
+        _location(reference),
+        no_reference,
+        as_list(region),
+        as_list(exclude),
+        *files,
+    )
 
     from cnvscale.pipeline.run import run  # Dask is slow to import, and reading results does without it
 

@@ -5,13 +5,14 @@ import gzip
 import os
 import random
 import re
+import tempfile
 import time
 import uuid
 import zlib
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -33,9 +34,28 @@ class MissingFileError(CnvscaleError):
     pass
 
 
+class DeniedError(CnvscaleError):
+    pass
+
+
 def redacted(text: str) -> str:
     """The text without the passwords and queries of any URL in it."""
-    return re.sub(r"(\w+://)(?:[^/\s@]*@)?([^\s?]*)(?:\?\S*)?", r"\1\2", text)
+    if "://" not in text:
+        return text
+    text = re.sub(r"\?\S*", "", text)
+    # A secret key can hold a slash, where a host's port cannot.
+    return re.sub(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*@|[^/\s]*@)", "", text)
+
+
+@contextmanager
+def scratch_folder() -> Iterator[Path]:
+    try:
+        with tempfile.TemporaryDirectory(prefix="cnvscale-") as folder:
+            yield Path(folder)
+    except OSError as error:
+        raise CnvscaleError(
+            f"{tempfile.gettempdir()}: cannot write a temporary file ({error}); free some space there, or set TMPDIR"
+        ) from None
 
 
 @dataclass(frozen=True)
@@ -76,6 +96,8 @@ class Location:
         protocol = self.url.partition("://")[0] if self.remote else "file"
         if self.remote and protocol not in _EXTRAS:
             raise CnvscaleError(f"{self}: {protocol}:// is not supported; use a path, s3://, gs:// or https://")
+        if protocol in ("s3", "gs", "gcs") and ":" in self.url.split("/")[2]:
+            raise CnvscaleError(f"{self}: keys do not belong in the URL; give them as the provider's tools take them")
         # A signed URL must reach the server exactly as it was written.
         options = {"encoded": True} if protocol.startswith("http") else {}
         try:
@@ -99,12 +121,14 @@ class Location:
     def _explain(self, verb: str, error: BaseException) -> CnvscaleError:
         if verb == "read" and (isinstance(error, FileNotFoundError | NotADirectoryError) or _status(error) == 404):
             return MissingFileError(f"{self}: no such file; check the path")
-        cause = redacted(getattr(error, "strerror", None) or str(error) or type(error).__name__)
+        cause = getattr(error, "strerror", None) or str(error) or type(error).__name__
+        cause = redacted(cause.replace(self.url, str(self)))
         if getattr(error, "errno", None) in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             cure = "free some space and run the same command again"
         else:
             cure = "check the address, the endpoint and your credentials" if self.remote else "check path and rights"
-        return CnvscaleError(f"{self}: cannot {verb} ({cause}); {cure}")
+        denied = self.remote and (isinstance(error, PermissionError) or _status(error) in (401, 403))
+        return (DeniedError if denied else CnvscaleError)(f"{self}: cannot {verb} ({cause}); {cure}")
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
         data: bytes = self._attempt("read", lambda fs: fs.cat_file(self.url, start=start, end=stop))
@@ -116,6 +140,13 @@ class Location:
         try:
             return self.read()
         except MissingFileError:
+            return None
+
+    def read_beside(self, name: str) -> bytes | None:
+        """An index that may lie beside the file. A server that will not list its files denies the missing ones."""
+        try:
+            return self.sibling(name).read_if_there()
+        except DeniedError:
             return None
 
     def read_text(self) -> str:

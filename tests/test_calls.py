@@ -5,6 +5,7 @@ import pysam
 import pytest
 from support import EVENTS, assert_calls, make_genome, make_sample, passing, records, rewrite, without_junctions
 
+from cnvscale.output import tables
 from cnvscale.simulate.sample import Event, Library, write_bam, write_fasta
 
 SEXED = {"chr1": 700_000, "chrX": 300_000, "chrY": 150_000, "chrM": 16_000}
@@ -340,10 +341,13 @@ def test_a_haploid_microbe(call, tmp_path):
     assert assert_calls(call(bam, fasta, ploidy=1), events)["copy_number"].tolist() == [0, 2]
 
 
-def test_a_draft_assembly(call, tmp_path):
+def test_a_draft_assembly(call, tmp_path, monkeypatch):
+    monkeypatch.setattr(tables, "MAX_SEGMENTS", 100)
     genome, fasta = make_genome(tmp_path, {f"scaffold_{i}": 3000 + i % 7 * 500 for i in range(400)} | {"long": 60_000})
     event = Event("long", 20_000, 26_000, "deletion")
-    assert_calls(call(make_sample(tmp_path / "s.bam", genome, [event], coverage=12), fasta), [event])
+    assert_calls(call(make_sample(tmp_path / "s.bam", genome, [event], coverage=12), fasta, out=tmp_path), [event])
+    segments = (tmp_path / "s.seg").read_text()
+    assert segments.count("\ns\t") == 100 and "long\t20001\t26000\t" in segments
 
 
 def test_a_million_reads_in_one_bin(call, clean, tmp_path):

@@ -41,6 +41,11 @@ def cram(clean, folder, options):
     return indexed(folder / "x.cram")
 
 
+def htsjdk_cram(clean, folder):
+    data = cram(clean, folder, "version=2.1").read_bytes()
+    return written(folder / "x.cram", data[:-22] + b"\xff" + data[-21:])
+
+
 def with_cigar_letters(read):
     read.cigarstring = re.sub(r"(\d+)M", lambda found: f"5=1X{int(found[1]) - 6}=", read.cigarstring)
 
@@ -73,6 +78,7 @@ def odd_blocks(clean, folder):
 
 
 SAME_ALIGNMENTS = {
+    "CRAM 2.1, as htsjdk ends it": htsjdk_cram,
     "CRAM 3.0": lambda clean, folder: cram(clean, folder, "version=3.0"),
     "CRAM 3.1": lambda clean, folder: cram(clean, folder, "version=3.1"),
     "CRAM, contigs in one slice": lambda clean, folder: cram(clean, folder, "multi_seq_per_slice=1"),

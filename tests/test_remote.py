@@ -72,7 +72,9 @@ def test_signed_urls_survive_throttling_and_leak_nowhere(clean, tmp_path):
     class Flaky(Handler):
         def do_GET(self):
             url, number = urlsplit(self.path), next(requests)
-            path = clean.bam.parent / url.path[1:]
+            path = clean.bam.parent / url.path[1:].replace("clean.bam.bai", "none").replace(
+                "clean.bai", "clean.bam.bai"
+            )
             if url.query != "Signature=SECRET%2F1":
                 self.answer(403)
             elif number % 5 == 2:
@@ -80,7 +82,7 @@ def test_signed_urls_survive_throttling_and_leak_nowhere(clean, tmp_path):
             elif number % 11 == 4:
                 self.close_connection = True
             elif not path.exists():
-                self.answer(404)
+                self.answer(404 if path.suffix == ".bam" else 403)
             else:
                 self.answer_range(path.read_bytes())
 
@@ -105,6 +107,9 @@ def test_signed_urls_survive_throttling_and_leak_nowhere(clean, tmp_path):
 
 def test_redaction():
     assert redacted("at https://me:pw@host/a.bam?sig=1 and s3://b/k") == "at https://host/a.bam and s3://b/k"
+    for url in "http://u:pa@pw@host:80/a", "http://host/my file.bam?sig=pw", "s3://KEY:ab/pw@bucket/x.bam":
+        assert "pw" not in str(Location.of(url))
+    assert str(Location.of("http://host:80/a@b.bam")) == "http://host:80/a@b.bam"
     assert "pw" not in repr(Location.of("https://me:pw@host/a"))
     with pytest.raises(CnvscaleError, match="read-only"):
         Location.of("http://127.0.0.1:9/out").write(b"")

@@ -13,7 +13,7 @@ from support import EVENTS, assert_calls, make_sample, records, rewrite
 
 import cnvscale
 from cnvscale import CnvscaleError, storage
-from cnvscale.pipeline import analyse, scan
+from cnvscale.pipeline import analyse, run, scan
 from cnvscale.storage import Location
 from cnvscale.store import lease
 
@@ -161,3 +161,41 @@ def test_halos_cover_what_the_block_stages_need(call, clean, tmp_path, monkeypat
     monkeypatch.setattr(analyse, "_HALO", 300)
     call(clean.bam, clean.fasta, out=tmp_path / "cut", method=method, block_size=100_000)
     assert records(tmp_path / "cut/clean.cnv.vcf.gz") == records(tmp_path / "whole/clean.cnv.vcf.gz")
+
+
+def test_a_rerun_keeps_its_reference_and_refuses_what_no_longer_fits(call, clean, tmp_path):
+    shutil.copytree(clean.out, out := tmp_path / "out")
+    call(out=out)
+    assert records(out / "clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+    (tmp_path / "one.fa").write_bytes(clean.fasta.read_bytes().partition(b">chr2")[0])
+    (tmp_path / "sheet.csv").write_text(f"path,name\n{clean.bam},CLEAN\n")
+    refused = {"chr2, which .* lacks": {"reference": tmp_path / "one.fa"}, "scanned with min_mapq 10": {"min_mapq": 30}}
+    refused["both named"] = {"samples": tmp_path / "sheet.csv", "reference": clean.fasta}
+    for cause, options in refused.items():
+        with pytest.raises(CnvscaleError, match=cause):
+            call(out=out, **options)
+    assert records(out / "clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+
+
+def test_old_and_new_outputs_never_read_as_one_run(call, clean, tmp_path, monkeypatch):
+    other = make_sample(tmp_path / "other.bam", clean.genome, coverage=3)
+    call([clean.bam, other], clean.fasta, out=(out := tmp_path / "out"))
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(run, "write_cohort", None)
+        call(out=out, region="chr2")
+    with pytest.raises(CnvscaleError, match="no run has finished"):
+        cnvscale.open(out)
+    other.write_bytes(other.read_bytes()[:20_000] + bytes(50) + other.read_bytes()[20_050:])
+    with pytest.raises(cnvscale.SamplesFailedError):
+        call([clean.bam, other], clean.fasta, out=out)
+    assert not list(out.glob("cohort.*")) and not (out / "store.zarr/cohort").exists()
+
+
+def test_a_normal_takes_no_purity_and_a_bad_one_fails_only_its_tumour(call, clean, tmp_path):
+    normal = make_sample(tmp_path / "n.bam", clean.genome, coverage=5)
+    call(clean.bam, clean.fasta, normal=normal, out=tmp_path / "a")
+    assert call(out=tmp_path / "a", purity=0.5).qc["purity"].to_dict() == {"clean": 0.5, "n": 1}
+    (tmp_path / "sheet.csv").write_text(f"path,name,normal\n{clean.bam},T,none.bam\nnone.bam,N,\nn.bam,C,\n")
+    with pytest.raises(cnvscale.SamplesFailedError) as failed:
+        call(samples=tmp_path / "sheet.csv", reference=clean.fasta, out=tmp_path / "b")
+    assert set(failed.value.failures) == {"T", "N"} and cnvscale.open(tmp_path / "b").samples == ["C"]

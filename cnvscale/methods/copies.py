@@ -53,6 +53,7 @@ def _kinds(calls: Array, purity: Array | float) -> Array:
     """Per event: the density of its change as germline, as somatic, and as anything else."""
     germline, somatic = (np.exp(softmax(_lattice(calls, *how))[1]) for how in ((1.0, 0.35), (purity, 0.7)))
     other = np.where(is_gain(calls), 1 / (1 + _changes(calls)[0].clip(0)) ** 2, 1 / calls["normal_copies"])
+    germline = germline * np.where((sizes(calls) > _LARGE) & (calls["origin"] != GERMLINE), 0.05, 1)
     germline, somatic = germline * (calls["origin"] != SOMATIC), somatic * (calls["origin"] != GERMLINE)
     return np.stack(np.broadcast_arrays(germline, somatic, other), axis=-1)
 
@@ -96,7 +97,9 @@ def estimate_purity(calls: Array, bin_size: int, *, is_tumour: bool = False) -> 
     # Every genome has some events off the lattice, in its repeats. In a tumour they make up much of what is altered.
     many = somatic.sum() > 2.5 and (somatic * sizes(calls)).sum() > 0.1 * sizes(calls).sum()
     arms = somatic[sizes(calls) > _LONGEST_GERMLINE].sum() > 1.5
-    if not (is_tumour or arms or many) or fits[best] <= pure + (0 if is_tumour else 2 if arms else 5):
+    if not (is_tumour or arms or many) or fits[best] <= pure + (
+        0 if is_tumour else 2 if arms else 5 + somatic.sum() / 5
+    ):
         return 1.0
     near = slice(max(best - 8, 0), best + 9)
     return round(float((softmax(fits[near])[0] * _PURITIES[near]).sum()), 3)

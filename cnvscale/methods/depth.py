@@ -108,7 +108,8 @@ class Depth:
         sign = np.where(is_gain(calls), 1, -1)
         nested = (parts.family[before] == parts.family[after]) & ~np.isnan(left + right)
         # One member of a family, with smaller events beside it, is no event of its own either.
-        member = np.where(parts.family_sums[first, 2] > 1.25 * sums[:, 2], parts.levels[first], np.nan)
+        spanned = self._sums(parts.edges[first], parts.edges[last + 1])[:, 2]
+        member = np.where(parts.family_sums[first, 2] > 1.25 * spanned, parts.levels[first], np.nan)
         member[(parts.family[first] != parts.family[last]) | (np.abs(member - 1) <= NORMAL_BAND)] = np.nan
         nulls = np.column_stack([left, right, np.where(nested, np.nan, 1), member])
         closest = np.nanargmin(np.abs(np.sqrt(nulls) - np.sqrt(level)[:, None]), axis=1)

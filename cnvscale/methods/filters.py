@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnvscale.arrays import Array, covered, union
-from cnvscale.methods.calls import DELETION, DISPERSED, Filter, flag, is_gain, sizes
+from cnvscale.methods.calls import DELETION, DISPERSED, Filter, flag, is_gain, matching, sizes
 from cnvscale.methods.depth import Depth
 from cnvscale.methods.evidence import CLIP
 from cnvscale.methods.track import AMBIGUOUS, EDGE, GAP, UNKNOWN
@@ -16,7 +16,7 @@ _TWO_FRAGMENTS, _LONGEST_ISLAND = 800, 3000
 _PILE_RATIO, _PILE_SIZE = 3.5, 10_000
 _EMPTY_RATIO, _LONGEST_EMPTY = 0.05, 1_000_000
 _LONGEST_ELEMENT = 500  # an Alu and its tail
-_LONGEST_EXON, _LAST_EXON = 2000, 6000
+_LONGEST_EXON, _LAST_EXON, _LONGEST_INTRON = 2000, 6000, 200_000
 
 
 def _count_within(places: Array, starts: Array, stops: Array) -> Array:
@@ -56,7 +56,7 @@ def flag_artefacts(calls: Array, depth: Depth, rows: Array, accessory: Array, *,
 
     voids = union(np.column_stack([starts, stops])[unsequenced])
     at_gap = track.share(GAP, *outer) + track.share(EDGE, *outer) + covered(voids, *outer) > 0
-    flag(calls, alone & ~unsequenced & at_gap & (usable < max(_LOCAL / bin_size, 10)), Filter.GapEdge)
+    flag(calls, alone & ~unsequenced & at_gap & (usable < max(_LOCAL / bin_size, 5)), Filter.GapEdge)
     flag(
         calls, alone & (calls["ratio"] > _PILE_RATIO * calls["background"]) & (sizes(calls) < _PILE_SIZE), Filter.PileUp
     )
@@ -70,17 +70,22 @@ def flag_artefacts(calls: Array, depth: Depth, rows: Array, accessory: Array, *,
     flag(calls, (calls["kind"] == DISPERSED) & (sizes(calls) < _LONGEST_ELEMENT), Filter.Insertion)
 
 
-def flag_pseudogenes(calls: Array, candidates: Array, depth: Depth) -> None:
+def flag_pseudogenes(calls: Array, candidates: Array, depth: Depth, spanning: float) -> None:
     """A processed pseudogene shows as a chain of deleted introns whose depth is whole, and as gained exons."""
-    introns = candidates[(candidates["kind"] == DELETION) & (candidates["fragments"] >= 2)]
+    is_intron = (candidates["kind"] == DELETION) & (sizes(candidates) < _LONGEST_INTRON)
+    introns = candidates[is_intron & (candidates["fragments"] >= max(2, spanning / 10))]
     introns = introns[np.argsort(introns["start"], kind="stable")]
     following = np.searchsorted(introns["start"], introns["end"])
     first = np.flatnonzero(following < len(introns))
     first = first[introns["start"][following[first]] - introns["end"][first] < _LONGEST_EXON]
     one, two = introns[first], introns[following[first]]
     sums = np.add(depth.track.sums(*depth.bins_of(one)), depth.track.sums(*depth.bins_of(two)))
-    whole = sums[0] > 0.85 * sums[1]
-    genes = union(np.column_stack([one["start"] - _LAST_EXON, two["end"] + _LAST_EXON])[whole])
-    inside = covered(genes, calls["start"], calls["end"]) == sizes(calls)
-    really_lost = ~is_gain(calls) & (calls["ratio"] + 3 * calls["error"] < calls["background"])
-    flag(calls, inside & ~really_lost, Filter.Insertion)
+    introns = np.concatenate([part[sums[0] > 0.85 * sums[1]] for part in (one, two)])
+
+    def near(ours: str, theirs: str, reach: int) -> Array:
+        return _count_within(np.sort(introns[theirs]), calls[ours] - reach, calls[ours] + reach) > 0
+
+    exon = is_gain(calls) & (sizes(calls) < _LAST_EXON) & (near("start", "end", 300) | near("end", "start", 300))
+    gene = (calls["kind"] == DISPERSED) & near("start", "start", _LAST_EXON) & near("end", "end", _LAST_EXON)
+    really_lost = calls["ratio"] + 3 * calls["error"] < calls["background"]
+    flag(calls, exon | gene | ((matching(calls, introns) >= 0) & ~really_lost), Filter.Insertion)

@@ -38,6 +38,16 @@ def neighbour_dispersions(observed: Array, expected: Array) -> list[float]:
     return found
 
 
+def without_steps(observed: Array, expected: Array) -> Array:
+    """The expected reads of windows, scaled to each run's level between jumps that no wave is steep enough to make."""
+    if len(observed) < 2:
+        return expected
+    jumps = np.abs(np.diff(np.log(observed / expected)))
+    heads = np.flatnonzero(np.r_[True, jumps > max(15 * np.quantile(jumps, 0.25), 0.08)])
+    levels = np.add.reduceat(observed, heads) / np.add.reduceat(expected, heads)
+    return expected * np.repeat(levels, np.diff(np.r_[heads, len(observed)]))
+
+
 @dataclass(frozen=True)
 class Noise:
     between: Array  # the dispersion between neighbouring stretches of 2**k bins; NaN where not measured
@@ -52,7 +62,9 @@ class Noise:
         between = np.zeros(SCALES)
         for k in range(SCALES):
             before = between[k - 1] if k else 0.0
-            if np.isnan(self.between[k]):
+            if k and np.isnan(self.between[k]) and not np.isnan(self.between[k:]).all():
+                between[k] = before
+            elif np.isnan(self.between[k]):
                 # Too large to measure: what exceeds counting is taken to go on growing, and some wave to be there.
                 between[k] = (
                     before + max(0.4 * (before - self.counting), _MIN_ERROR**2 * reads[k]) if k else self.counting

@@ -163,7 +163,7 @@ def _combined(evidence: Evidence, found: Array, joined: Array, settings: Setting
         agrees = matching(calls, proposals[proposals["sources"] == source]) >= 0
         calls["sources"][agrees] |= source.value
     boundaries.snap_to_clips(calls, evidence.rows, bases)
-    filters.flag_pseudogenes(calls, joined, depth)
+    filters.flag_pseudogenes(calls, joined, depth, evidence.spanning)
     return calls
 
 

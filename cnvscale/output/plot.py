@@ -45,7 +45,9 @@ def _depth(axes: Axes, panel: Panel, genome: Genome) -> None:
             panel.calls[is_gain(panel.calls) == gain],
             np.minimum(levels[is_gain(panel.calls) == gain], top * 0.99),
         )
-        axes.hlines(level, calls["start"], calls["end"], colors=colour, linewidth=3, capstyle="projecting", zorder=3)
+        axes.hlines(level, calls["start"], calls["end"], colors=colour, linewidth=3, zorder=3)
+        # A call narrower than a pixel would vanish.
+        axes.plot((calls["start"] + calls["end"]) / 2, level, "s", color=colour, markersize=3, markeredgewidth=0)
     axes.set_ylim(-0.2, top)
     axes.set_ylabel("Copies per cell")
     axes.set_title(panel.name, loc="left", fontsize=11, parse_math=False)

@@ -44,7 +44,12 @@ def _seg(view: SampleView) -> str:
     genome, overview = view.genome, view.overview
     contigs = np.flatnonzero(view.result.fit.model.contig_copies)
     calls = view.result.calls[view.result.calls["filters"] == 0]
-    calls = calls[np.argsort(-sizes(calls), kind="stable")[: max(MAX_SEGMENTS - len(contigs), 0) // 2]]
+    # A call adds up to two segments, and a contig one. In a draft assembly, short contigs with no call give way.
+    room = MAX_SEGMENTS - min(len(contigs), MAX_SEGMENTS // 3)
+    calls = calls[np.argsort(-sizes(calls), kind="stable")[: room // 2]]
+    best_first = np.lexsort((-genome.lengths[contigs], ~np.isin(contigs, genome.contig_of(calls["start"]))))
+    contigs = np.sort(contigs[best_first[: MAX_SEGMENTS - 2 * len(calls)]])
+    calls = calls[np.isin(genome.contig_of(calls["start"]), contigs)]
     first, last = genome.shifts[contigs] + genome.origins[contigs], genome.shifts[contigs] + genome.lengths[contigs]
     edges = np.unique(np.r_[first, last, calls["start"], calls["end"]])
     reads, due = (

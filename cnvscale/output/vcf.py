@@ -1,8 +1,6 @@
 """VCF 4.2, with the fields of 4.4 declared in it, since htsjdk rejects a 4.4 header."""
 
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,6 +11,7 @@ from cnvscale.genome import Genome
 from cnvscale.methods.calls import DISPERSED, GERMLINE, SOMATIC, TANDEM, Filter, Source, is_gain
 from cnvscale.output.names import provenance, vcf_contig, vcf_value
 from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns
+from cnvscale.storage import scratch_folder
 
 ALT = {
     "DEL": "Deletion",
@@ -169,13 +168,13 @@ def _records(
 
 def _files(header: str, records: Iterator[Record], genome: Genome) -> dict[str, bytes]:
     """The bgzipped VCF and its index, by their endings."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = str(Path(folder, "cnv.vcf.gz"))
+    with scratch_folder() as folder:
+        path = str(folder / "cnv.vcf.gz")
         with pysam.BGZFile(path, "wb", None) as file:
             for text in [header, *(line for _, line in sorted(records, key=lambda record: record[0]))]:
                 file.write(text.encode(errors="replace"))
         pysam.tabix_index(path, preset="vcf", csi=bool(genome.lengths.max() >= _LONGEST_TBI))
-        return {found.name: found.read_bytes() for found in sorted(Path(folder).iterdir())}
+        return {found.name: found.read_bytes() for found in sorted(folder.iterdir())}
 
 
 def sample_files(view: SampleView) -> dict[str, bytes]:

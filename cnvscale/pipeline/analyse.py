@@ -165,7 +165,7 @@ def classify(context: tuple[Genome, Fitted, Settings], parts: list[Segments]) ->
     genome, fitted, settings = context
     observed, expected, bins = np.concatenate([part.windows for part in parts]).T
     filled = (bins > genome.window / 3) & (observed > 0.1 * expected)
-    large = noise.neighbour_dispersions(observed[filled], expected[filled])
+    large = noise.neighbour_dispersions(observed[filled], noise.without_steps(observed[filled], expected[filled]))
     between = noise.measured(large, round(np.log2(genome.window)), fitted.model.noise.between)
     refined = replace(fitted.model, noise=replace(fitted.model.noise, between=between))
     if not fitted.search:

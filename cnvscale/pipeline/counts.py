@@ -30,6 +30,7 @@ class Counts:
     gc: Array | None
     mappability: Array | None
     source: str  # of the GC
+    is_fasta: bool
 
 
 def _spread_out(table: Binned, values: Array, genome: Genome) -> Array:
@@ -84,7 +85,15 @@ def read_counts(job: Job, fasta: Fasta | None) -> Counts:
         pieces = [gc_of(fasta, genome, found, at, min(at + step, genome.bins)) for at in range(0, genome.bins, step)]
         gc, source = np.concatenate(pieces), str(fasta.file)
     mappability = _annotation("mappability", job.mappability, tables, genome)
-    return Counts(genome, arrivals, columns, gc, None if mappability is None else as_percent(mappability, 0), source)
+    return Counts(
+        genome,
+        arrivals,
+        columns,
+        gc,
+        None if mappability is None else as_percent(mappability, 0),
+        source,
+        given is None and bool(fasta),
+    )
 
 
 def store_annotations(store: Store, counts: Counts) -> ReferenceSummary:
@@ -92,7 +101,7 @@ def store_annotations(store: Store, counts: Counts) -> ReferenceSummary:
     mappability = np.full(len(gc), 100, np.uint8) if counts.mappability is None else counts.mappability
     blocks = [write_annotations(store, i, gc[a:b], mappability[a:b]) for i, (a, b) in enumerate(store.blocks)]
     key = digest(gc.tobytes(), mappability.tobytes())
-    return record_reference(store, key, counts.source, blocks, has_gc=counts.gc is not None)
+    return record_reference(store, key, counts.source, blocks, is_fasta=counts.is_fasta)
 
 
 def store_sample(store: Store, sample: Sample, counts: Counts) -> ScanSummary:

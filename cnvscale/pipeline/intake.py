@@ -86,8 +86,11 @@ def common_genome(runner: Runner, arrivals: list[Arrival]) -> Genome:
     return _layout(None, given) if given.opened else runner.one("open", _layout, None, given)
 
 
-def check_names(arrivals: list[Arrival]) -> None:
-    seen: dict[str, Arrival] = {}
+def check_names(arrivals: list[Arrival], stored: list[Sample]) -> None:
+    given = {arrival.name for arrival in arrivals}
+    seen: dict[str, Arrival | Sample] = {
+        sample.name.casefold(): sample for sample in stored if sample.name not in given
+    }
     for arrival in arrivals:
         if re.search(r"[\x00-\x1f\x7f]", arrival.name) or len(arrival.name.encode(errors="replace")) > _LONGEST_NAME:
             raise CnvscaleError(
@@ -102,32 +105,42 @@ def check_names(arrivals: list[Arrival]) -> None:
             )
 
 
+def _normal_of(request: Request, known: dict[str, str]) -> str | None:
+    """The name of its normal, which may have been given by its path."""
+    return request.normal and known.get(str(split_index(request.normal)[0]), request.normal)
+
+
 def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[str]) -> list[Sample]:
     """The manifest with this run's samples in it. Sex and purity apply to them, or to all if it was given none."""
     settings, samples = job.settings, {sample.name: sample for sample in stored}
-    by_source = {arrival.source: arrival.name for arrival in arrivals}
-    normals = {
-        arrival.name: by_source.get(str(split_index(normal)[0]), normal)
-        for arrival in arrivals
-        if (normal := arrival.request.normal)
-    }
+    sources = [str(split_index(request.path)[0]) for request in job.requests]
+    known = {source: request.name or source for source, request in zip(sources, job.requests, strict=True)}
+    known |= {arrival.source: arrival.name for arrival in arrivals}
     for arrival in sorted(arrivals, key=lambda arrival: arrival.name):
         name, row = arrival.name, samples[arrival.name].row if arrival.name in samples else len(samples)
-        purity = None if name in normals.values() else settings.purity
-        sex = arrival.request.sex or settings.sex
-        samples[name] = Sample(name, row, arrival.fingerprint, arrival.source, sex, purity, normals.get(name))
+        min_mapq, sex = settings.min_mapq if arrival.input else None, arrival.request.sex or settings.sex
+        normal = _normal_of(arrival.request, known)
+        samples[name] = Sample(name, row, arrival.fingerprint, arrival.source, min_mapq, sex, settings.purity, normal)
     if not job.requests:
         samples = {
             n: replace(s, sex=settings.sex or s.sex, purity=settings.purity or s.purity) for n, s in samples.items()
         }
-    for name, normal in normals.items():
-        if normal in failed or str(split_index(normal)[0]) in failed:
-            samples[name] = replace(
-                samples[name], normal=str(split_index(normal)[0]) if normal not in failed else normal
-            )
-        elif normal not in samples or normal == name or samples[normal].normal:
+
+    given = {arrival.name for arrival in arrivals}
+    for sample in samples.values():
+        if sample.min_mapq not in (None, settings.min_mapq):
             raise CnvscaleError(
-                f"{samples[name].source}: its normal {split_index(normal)[0].name!r} is no other, non-tumour sample; "
+                f"{job.out}: {sample.name} was scanned with min_mapq {sample.min_mapq}; keep that, or give its file too"
+            )
+        if (
+            (normal := sample.normal)
+            and normal not in failed
+            and sample.name in given
+            and (normal not in samples or samples[normal].normal)
+        ):
+            raise CnvscaleError(
+                f"{sample.source}: its normal {split_index(normal)[0].name!r} is no other, non-tumour sample; "
                 "give a sample's name or the path of its alignments"
             )
-    return list(samples.values())
+    normals = {sample.normal for sample in samples.values()}
+    return [replace(sample, purity=None) if name in normals else sample for name, sample in samples.items()]

@@ -14,6 +14,7 @@ class Job:
     out: Location
     settings: Settings
     reference: Location | None
+    no_reference: bool
     regions: list[str]
     exclude: list[str]
     genes: Location | None

@@ -66,23 +66,23 @@ def _gc_block(context: tuple[Store, Fasta, Array], block: int) -> tuple[Array, i
 
 
 def record_reference(
-    store: Store, key: str, source: str, blocks: list[tuple[Array, int]], has_gc: bool
+    store: Store, key: str, source: str, blocks: list[tuple[Array, int]], *, is_fasta: bool = False
 ) -> ReferenceSummary:
     checksums = np.array([checksum for checksum, _ in blocks])
-    summary = ReferenceSummary(key, source, checksums, has_gc, sum(bins for _, bins in blocks))
+    summary = ReferenceSummary(key, source, checksums, is_fasta, sum(bins for _, bins in blocks))
     store.put("reference", summary)
     return summary
 
 
 def prepare_reference(runner: Runner, store: Store, fasta: Fasta | None) -> ReferenceSummary:
-    key = digest(fasta and fasta.stamp)
+    key = digest(fasta and (str(fasta.file), fasta.stamp, fasta.layout.tobytes()))
     if (stored := store.reference()) and stored.fingerprint == key:
         return stored
     if fasta is None:
-        return record_reference(store, key, "", [], has_gc=False)
+        return record_reference(store, key, "", [])
     context = store, fasta, contigs_in(fasta, store.genome)
     blocks = runner.map("reference", _gc_block, context, range(len(store.blocks)))
-    return record_reference(store, key, str(fasta.file), blocks, has_gc=True)
+    return record_reference(store, key, str(fasta.file), blocks, is_fasta=True)
 
 
 def _checksums(fasta: Fasta, contigs: list[int]) -> list[str]:

@@ -22,6 +22,8 @@ from cnvscale.storage import Location
 from cnvscale.store.contents import Fit, SampleResult
 from cnvscale.store.store import Store
 
+_COHORT_ENDINGS = ("cnv.vcf.gz", "cnv.vcf.gz.tbi", "cnv.vcf.gz.csi", "copy_number.tsv", "qc.tsv", "report.html")
+
 
 @dataclass(frozen=True)
 class Destination:
@@ -135,3 +137,10 @@ def write_cohort(
         "copy_number_quality": found.table["quality"].T,
     }
     destination.store.write_cohort(values, destination.about)
+
+
+def remove_cohort(destination: Destination) -> None:
+    """What an earlier run wrote for the cohort no longer agrees with the one sample that is left."""
+    (destination.store.root / "cohort").remove()
+    for name in set(destination.out.names()) & {f"cohort.{ending}" for ending in _COHORT_ENDINGS}:
+        (destination.out / name).remove()

@@ -1,6 +1,5 @@
 """Open a BAM or CRAM with its index, refusing what cannot be read."""
 
-import tempfile
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -10,7 +9,7 @@ from cnvscale.errors import CnvscaleError
 from cnvscale.reads import bgzf, cram
 from cnvscale.reads.header import FIRST_READ, MAX_HEADER, Header, from_bam, from_cram_text
 from cnvscale.reads.index import BadIndexError, Index, parse_bam_index, parse_cram_index
-from cnvscale.storage import Location
+from cnvscale.storage import Location, scratch_folder
 
 INDEX_MARK = "##idx##"  # htslib's way to name an index: FILE##idx##INDEX
 REINDEX = "index it again (samtools index)"
@@ -25,11 +24,11 @@ class Alignments:
     @contextmanager
     def as_cram_file(self, containers: Iterable[memoryview]) -> Iterator[str]:
         """A temporary CRAM that holds only these containers."""
-        with tempfile.NamedTemporaryFile(suffix=".cram") as part:
-            part.write(self.cram_header)
-            part.writelines(containers)
-            part.write(cram.EOF_CONTAINERS[self.cram_header[4]])
-            part.flush()
+        with scratch_folder() as folder:
+            with (folder / "part.cram").open("wb") as part:
+                part.write(self.cram_header)
+                part.writelines(containers)
+                part.write(cram.EOF_CONTAINERS[self.cram_header[4]])
             yield part.name
 
     def damaged(self, what: str) -> CnvscaleError:
@@ -74,11 +73,11 @@ def _read_index(file: Location, given: Location | None, endings: list[str]) -> t
     if given:
         return given, given.read()
     stems = dict.fromkeys([file.name, file.name.rpartition(".")[0] or file.name])
-    for index in (file.sibling(stem + ending) for stem in stems for ending in endings):
-        if (data := index.read_if_there()) is not None:
-            return index, data
+    for name in (stem + ending for stem in stems for ending in endings):
+        if (data := file.read_beside(name)) is not None:
+            return file.sibling(name), data
     raise CnvscaleError(
-        f"{file}: no index ({' or '.join(endings)}) lies beside it; sort it by coordinate and run samtools index"
+        f"{file}: no index ({' or '.join(endings)}) can be read beside it; sort by coordinate and run samtools index"
     )
 
 
@@ -92,7 +91,8 @@ def open_alignments(file: Location, size: int, index_file: Location | None = Non
     if is_cram and start[4] not in cram.EOF_CONTAINERS:
         raise CnvscaleError(f"{file}: CRAM {start[4]}.{start[5]} is not supported; convert it to CRAM 3")
     ending = cram.EOF_CONTAINERS[start[4]] if is_cram else bgzf.EOF_BLOCK
-    if not tail.endswith(ending):
+    # Writers differ in the four unused bits of the closing container's first number.
+    if not tail.endswith((ending, ending[:8] + b"\xff" + ending[9:]) if is_cram else ending):
         raise CnvscaleError(f"{file}: the end-of-file marker is missing, so it is truncated; copy or make it again")
 
     try:

@@ -168,8 +168,8 @@ def open_fasta(file: Location) -> Fasta:
     packed = start[:2] == b"\x1f\x8b"
     if packed and not bgzf.is_bgzf(start):
         raise CnvscaleError(f"{file}: plain gzip cannot be read in parts; unpack it (gunzip), or pack it with bgzip")
-    fai = file.sibling(file.name + ".fai").read_if_there()
-    gzi = file.sibling(file.name + ".gzi").read_if_there() if packed else None
+    fai = file.read_beside(file.name + ".fai")
+    gzi = file.read_beside(file.name + ".gzi") if packed else None
     try:
         if (
             not (next(bgzf.blocks(start), (0, b""))[1] if packed else start)

@@ -1,13 +1,10 @@
 """The demo's sample: a male with one CNV of each kind, and an inversion that is none."""
 
-import tempfile
-from pathlib import Path
-
 import numpy as np
 import pandas as pd
 
 from cnvscale.simulate.sample import Event, random_genome, write_bam, write_fasta
-from cnvscale.storage import Location
+from cnvscale.storage import Location, scratch_folder
 
 LENGTHS = {"chr1": 1_400_000, "chr2": 900_000, "chrX": 500_000, "chrY": 200_000}
 COPIES = {"chrX": 1, "chrY": 1}
@@ -30,10 +27,10 @@ def write_demo(folder: Location) -> tuple[Location, Location, Location]:
     bam, reference, genes = folder / "demo.bam", folder / "ref.fa", folder / "genes.bed"
     if genes.read_if_there() is None:
         genome = random_genome(LENGTHS, np.random.default_rng(1))
-        with tempfile.TemporaryDirectory() as scratch:
-            write_fasta(genome, Path(scratch, reference.name))
-            write_bam(Path(scratch, bam.name), genome, EVENTS, copies=COPIES)
-            folder.write_all({path.name: path.read_bytes() for path in Path(scratch).iterdir()})
+        with scratch_folder() as scratch:
+            write_fasta(genome, scratch / reference.name)
+            write_bam(scratch / bam.name, genome, EVENTS, copies=COPIES)
+            folder.write_all({path.name: path.read_bytes() for path in scratch.iterdir()})
         genes.write(_GENES.encode())
     return bam, reference, genes
 

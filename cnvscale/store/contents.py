@@ -15,6 +15,7 @@ class Sample:
     row: int
     fingerprint: str  # of the input and the scan settings; it names the folder of the completion records
     source: str
+    min_mapq: int | None = None  # of its scan; none for counts
     sex: str | None = None
     purity: float | None = None
     normal: str | None = None
@@ -56,8 +57,16 @@ class ReferenceSummary:
     fingerprint: str
     source: str
     checksums: Array  # per block and reference track; none where there is neither GC nor mappability
-    has_gc: bool
+    is_fasta: bool  # whether the source is one
     sequence_bins: int  # of the autosomes, outside gaps
+
+    @property
+    def has_gc(self) -> bool:
+        return bool(self.source)
+
+    @property
+    def is_of_counts(self) -> bool:
+        return bool(self.checksums.shape[1:] == (2,))
 
 
 @dataclass(frozen=True)
