@@ -36,10 +36,15 @@ def _requests(inputs: list[str], sheet: Location | None, normal: Path | None) ->
     """With a request for each normal that is given by its path alone."""
     requests = [Request(path) for path in inputs] + (read_sheet(sheet) if sheet else [])
     requests = [replace(request, path=_absolute(request.path)) for request in requests]
-    if normal is not None:
+    if normal:
         if not requests:
             raise CnvscaleError("--normal needs a tumour; give the tumour's file too")
-        path = _absolute(os.fspath(normal))
+        normals = as_list(normal)
+        path = _absolute(normals[0])
+        if len(normals) > 1:
+            raise CnvscaleError("--normal takes one matched normal; to pool several, give them as inputs or as --panel")
+        if all(request.path == path for request in requests):
+            raise CnvscaleError(f"{split_index(path)[0]}: given as its own normal; give the tumour as the input")
         requests = [r if r.path == path else replace(r, normal=r.normal or path) for r in requests]
     paths = {request.path for request in requests}
     by_path = [

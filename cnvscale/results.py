@@ -32,7 +32,10 @@ _LONGEST_LOCUS = 1_000_000
 
 
 def as_list(texts: Texts) -> list[str]:
-    return [os.fspath(text) for text in ([texts] if isinstance(texts, str | os.PathLike) else texts)]
+    try:
+        return [os.fspath(text) for text in ([texts] if isinstance(texts, str | os.PathLike) else texts)]
+    except TypeError:
+        raise CnvscaleError('paths, names and regions must be text; write a region like "chr1:1001-2000"') from None
 
 
 def find_store(out: Location) -> tuple[Store, list[Sample]]:
@@ -78,10 +81,12 @@ class Results:
         import pandas as pd
 
         genes = Regions(self._run["gene_spans"], self._run["gene_names"]) if "gene_spans" in self._run else None
-        tables = [self._result(name).calls for name in self._samples]
-        calls = np.concatenate([new_calls(np.empty(0), np.empty(0)), *tables])
-        names = np.repeat(np.array(self.samples, object), [len(table) for table in tables]).tolist()
-        return pd.DataFrame({"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, genes)))
+        # A blank first row gives the columns their types even where there is no call.
+        tables = [new_calls(np.zeros(1), np.ones(1)), *(self._result(name).calls for name in self._samples)]
+        calls = np.concatenate(tables)
+        names = np.repeat(np.array(["", *self.samples], object), [len(table) for table in tables]).tolist()
+        columns = {"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, genes))
+        return pd.DataFrame(columns)[1:].reset_index(drop=True)
 
     @property
     def copy_numbers(self) -> "pd.DataFrame":
@@ -134,7 +139,7 @@ class Results:
         step, rest = divmod(bin_size or genome.bin_size, genome.bin_size)
         if rest or step < 1:
             raise CnvscaleError(f"bin_size: {bin_size} is not a multiple of {genome.bin_size} bp; round it")
-        edges = genome.grid(start, stop, step)
+        edges = genome.grid(start, stop, step := int(step))
         contig = genome.contig_of_bin(edges[:-1]).astype(np.int32)
 
         def load(block_info: Any = None) -> Array:
@@ -156,12 +161,16 @@ class Results:
             {"sample": self.samples} | {key: ("bin", value) for key, value in positions.items()},
         )
 
-    def genotype(self, regions: Texts, samples: str | Iterable[str] | None = None) -> "pd.DataFrame":
-        """The copy number of each sample over each interval of regions, BED files or VCFs, with its confidence."""
+    def genotype(self, regions: "Texts | pd.DataFrame", samples: str | Iterable[str] | None = None) -> "pd.DataFrame":
+        """The copy number of each sample over regions, BED files, VCFs or a table like `calls`, with its confidence."""
         import pandas as pd
 
         genome, names = self._store.genome, self._chosen(samples)
-        given = read_regions(as_list(regions), genome)
+        if isinstance(regions, pd.DataFrame):
+            if not {"contig", "start", "end"} <= set(regions):
+                raise CnvscaleError("the DataFrame of regions needs the columns contig, start and end")
+            regions = [f"{row.contig}:{row.start + 1}-{row.end}" for row in regions.itertuples()]
+        given = read_regions(as_list(regions), genome, may_be_empty=True)
         intervals = new_calls(given.flat[:, 0], given.flat[:, 1])
         bins, (contig, start, end) = genome.nearest_bins(intervals), genome.locate(intervals)
         where = {"contig": np.array(genome.names, object)[contig], "start": start, "end": end, "name": given.names}

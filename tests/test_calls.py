@@ -364,3 +364,29 @@ def test_a_million_reads_in_one_bin(call, clean, tmp_path):
     assert_calls(results, EVENTS)
     assert results.depth("chr1:299,001-301,000")["reads"].max() > 1_000_000
     assert results.depth("chr1:299,001-301,000")["mapq"].min() == 60
+
+
+def test_events_beside_and_across_one_another(call, plain, tmp_path):
+    events = [
+        Event("chr1", 100_000, 130_000, "deletion"),
+        Event("chr1", 132_000, 160_000, "deletion"),
+        Event("chr1", 300_000, 340_000, "deletion"),
+        Event("chr1", 340_000, 380_000, "tandem"),
+        Event("chr1", 600_000, 800_000, "tandem"),
+        Event("chr1", 680_000, 700_000, "deletion"),
+    ]
+    assert_calls(call(make_sample(tmp_path / "s.bam", plain[0], events, coverage=25), plain[1]), events, share=1)
+
+
+def test_a_shallow_normal_adds_no_call_and_a_tumour_that_lost_y_stays_male(call, sexed, tmp_path):
+    lost_y, male = Event("chrY", 0, 150_000, "deletion", somatic=True), {"chrX": 1, "chrY": 1, "chrM": 0}
+    tumour = make_sample(tmp_path / "t.bam", sexed[0], [lost_y], purity=0.75, copies=male, coverage=30)
+    assert_calls(call(tumour, sexed[1]), [lost_y])
+    for seed in 1, 2:
+        assert_calls(
+            call(
+                tumour, sexed[1], normal=make_sample(tmp_path / "n.bam", sexed[0], seed=seed, copies=male, coverage=6)
+            ),
+            [lost_y],
+            "t",
+        )

@@ -104,6 +104,11 @@ def test_relatives_and_tumours_do_not_cancel_each_other(call, cohort, tmp_path):
     assert results.copy_numbers.query("contig == 'chr1' and start > 370_000")["t0"].tolist() == [1, 3, 1]
 
 
+def test_a_sample_too_shallow_to_tell_is_given_no_call(call, cohort, tmp_path):
+    shallow = make_person(tmp_path, cohort.genome, "shallow", [], 40, coverage=0.3)
+    assert_calls(call([*cohort.bams[:3], shallow], cohort.fasta), [], "shallow")
+
+
 def test_qc_outliers():
     rows = [
         {"coverage": 30 + i, "noise": 1.2, "deletions": 20, "duplications": 9, "median_insert": None} for i in range(7)

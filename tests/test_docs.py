@@ -12,7 +12,7 @@ import shlex
 from support import BIN, ROOT, run
 
 from cnvscale.cli import call
-from cnvscale.cli.main import parser
+from cnvscale.cli.main import parse
 from cnvscale.config import Settings
 from cnvscale.output import qc, vcf
 from cnvscale.store.schema import VARIABLES
@@ -88,7 +88,7 @@ def test_every_call_in_the_manual_parses():
     ]
     assert len(lines) > 10
     for line in lines:
-        assert parser().parse_args(shlex.split(line)).out
+        assert parse(shlex.split(line))[1]["out"]
 
 
 def test_the_examples_run(tmp_path):

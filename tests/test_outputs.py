@@ -175,6 +175,12 @@ def test_open_gives_what_call_gave(pair):
     pd.testing.assert_frame_equal(again.qc, pair.results.qc)
 
 
+def test_a_sample_with_no_calls(call, clean, tmp_path):
+    results = call(make_sample(tmp_path / "s.bam", clean.genome, coverage=2), clean.fasta, out=tmp_path, min_size=1e5)
+    assert results.calls.empty and (results.calls.dtypes == clean.results.calls.dtypes).all()
+    assert results.genotype(tmp_path / "s.cnv.vcf.gz").empty
+
+
 def test_depth_is_lazy_and_by_region(pair):
     depth = pair.results.depth("chr2:140,001-160,000", bin_size=2000)
     assert depth["ratio"].chunks and depth["start"].values.tolist() == list(range(140_000, 160_000, 2000))
@@ -191,6 +197,7 @@ def test_genotype_takes_regions_beds_and_vcfs(clean, pair):
     ):
         found = pair.results.genotype(regions).query("start in [95000, 190000, 397000, 150000]")
         assert found["copy_number"].tolist() == [1, 1, 3, 3, 2, 3, 2, 0] and found["quality"].min() > 10
+    assert pair.results.genotype(passing(clean.results), "cohort")["copy_number"].tolist() == [1, 3, 3, 0]
     assert pair.results.genotype("chr1:5001-5100")["quality"].max() < 15
     lines = command("genotype", pair.out, "chr2:150001-154000", "-s", ODD_NAME).stdout.splitlines()
     assert lines[-1].split("\t")[:6] == ["chr2", "150000", "154000", "", "'" + ODD_NAME, "2"]
@@ -210,7 +217,7 @@ def test_plots(pair, tmp_path):
 
 
 def test_help_loads_no_library():
-    code = "import sys; from cnvscale.cli.main import parser; parser().format_help(); print(*sys.modules)"
+    code = "import sys; from cnvscale.cli.main import parse; parse(['call', 'a', '-o', 'b', 'c']); print(*sys.modules)"
     assert not {"numpy", "dask", "fsspec", "rich"} & set(
         subprocess.check_output([sys.executable, "-c", code], text=True).split()
     )

@@ -60,11 +60,22 @@ def test_a_breast_tumour_against_its_normal(call):
     somatic = passing(results, "tumour").query("origin == 'somatic'")
     for event in (
         Event("6", 140_000_000, 170_000_000, "deletion"),
+        Event("6", 120_000_000, 140_000_000, "tandem"),
         Event("6", 104_000_000, 109_500_000, "tandem"),
         Event("6", 62_000_000, 86_000_000, "deletion"),
     ):
         assert overlap_share(somatic, event).max() > 0.8
     assert passing(results, "normal").eval("end - start").max() < 1_000_000
+
+
+@needs_shared
+def test_arms_in_cell_free_dna(call):
+    folder = BINNED / "ichorcna"
+    results = call(
+        folder / "MBC_315.ctDNA.reads.wig", gc=folder / "gc_hg19_1000kb.wig", mappability=folder / "map_hg19_1000kb.wig"
+    )
+    for event in Event("11", 80_000_000, 135_000_000, "deletion"), Event("17", 0, 20_000_000, "deletion"):
+        assert overlap_share(passing(results), event).max() > 0.6
 
 
 def mutated(bases, share, rng):

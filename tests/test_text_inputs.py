@@ -86,6 +86,7 @@ def test_other_forms_of_count_table(tmp_path, text):
     [
         (read_sheet, "a.bam,x\n", "no header names"),
         (read_sheet, "path,sex\na.bam,1\n", "line 2: the sex '1' is unclear"),
+        (read_sheet, "path,purity\na.bam,60%\nb.bam,60\n", "line 3: the purity '60' is unclear"),
         (read_sheet, "path,name\n,x\n", "line 2: the path is empty"),
         (read_sheet, "path,name\na.bam,Doe, J\n", "more cells"),
         (read_sheet, "path\nä.bam\n".encode("utf-16"), "not UTF-8"),

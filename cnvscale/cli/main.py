@@ -27,22 +27,26 @@ class Parser(argparse.ArgumentParser):
         self.exit(USAGE, f"{self.prog}: error: {redacted(message)}; see `{self.prog} --help`\n")
 
 
-def parser() -> argparse.ArgumentParser:
+def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
+    """The command and its options, which may stand between its other arguments."""
     top = Parser(prog="cnvscale", description="Find copy-number variants in whole-genome short-read alignments.")
     top.add_argument("--version", action="version", version=f"cnvscale {VERSION}")
-    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    commands = top.add_subparsers(required=True, metavar="COMMAND")
     for name, module in COMMANDS.items():
-        module.add_arguments(
-            commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
-        )
-    return top
+        command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
+        module.add_arguments(command)
+        if list(arguments[:1]) == [name]:
+            return name, vars(command.parse_intermixed_args(arguments[1:]))
+    top.parse_args(arguments)
+    top.error("the command must come first")
 
 
-def main(arguments: Sequence[str] | None = None, **given: Any) -> int:
+def main(arguments: Sequence[str], **given: Any) -> int:
     """`given` is for launchers, whose Dask client no command line can name."""
-    options = vars(parser().parse_args(arguments)) | given
+    command, options = parse(arguments)
+    options |= given
     try:
-        COMMANDS[options.pop("command")].run(**options)
+        COMMANDS[command].run(**options)
     except CnvscaleError as error:
         for line in str(error).splitlines():
             print(f"cnvscale: error: {printable(line)}", file=sys.stderr)
@@ -68,7 +72,7 @@ def run() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        code = main()
+        code = main(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         code = 0  # the reader, such as head, has seen enough

@@ -30,7 +30,7 @@ def _layout(file: Location, head: list[str]) -> tuple[int, list[str], list[int]]
             return number - 1, header + [""] * (len(cells) - len(header)), place
         if len(named) < 3 and sum(map(bool, cells)) > 3:
             header = cells
-    raise CnvscaleError(f"{file}: no row of contig, start, end and count; give such a table, or a fixed-step WIG")
+    raise CnvscaleError(f"{file}: no row of contig, start, end and count; give a sample sheet with --samples")
 
 
 def _decimal(cell: str) -> float | None:

@@ -79,6 +79,10 @@ def _from_text(text: str, genome: Genome) -> Iterator[Interval]:
         if found[3] and end < start:
             raise CnvscaleError(f"region {text}: the end lies before the start; write contig:start-end")
         yield Interval(found[1], max(start - 1, 0), end if found[3] else _TO_THE_END, "", f"region {text}")
+    elif match_names([contig := text.rpartition(":")[0]], genome.names)[0] >= 0:
+        raise CnvscaleError(
+            f"region {text}: needs a start and an end in bp; write it like {contig}:1,000,001-1,200,000"
+        )
     else:
         raise CnvscaleError(
             f"region {text}: no such contig or file; write {genome.names[0]}, {genome.names[0]}:start-end or a BED"
@@ -104,7 +108,11 @@ def place(intervals: list[Interval], genome: Genome, label: str, *, strict: bool
     return Regions((clipped + genome.shifts[contigs, None])[good], [intervals[i].name for i in np.flatnonzero(good)])
 
 
-def read_regions(texts: Iterable[str | os.PathLike[str]], genome: Genome, *, strict: bool = True) -> Regions:
+def read_regions(
+    texts: Iterable[str | os.PathLike[str]], genome: Genome, *, strict: bool = True, may_be_empty: bool = False
+) -> Regions:
     given = [os.fspath(text).strip() for text in texts]
     intervals = [interval for text in given for interval in _from_text(text, genome)]
-    return place(intervals, genome, redacted(" ".join(given)), strict=strict and bool(given))
+    return place(
+        intervals, genome, redacted(" ".join(given)), strict=strict and bool(intervals if may_be_empty else given)
+    )

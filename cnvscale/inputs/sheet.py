@@ -1,5 +1,6 @@
-"""The sample sheet: a path, and optionally a name, a sex and a matched normal."""
+"""The sample sheet: a path, and optionally a name, a sex, a matched normal and a purity."""
 
+import re
 from dataclasses import dataclass
 
 from cnvscale.errors import CnvscaleError
@@ -10,6 +11,7 @@ _COLUMNS = {
     "path": ("path", "file", "bam", "cram", "alignments", "alignment", "file_path", "bam_path", "url"),
     "name": ("name", "sample", "sample_name", "sample_id", "id"),
     "sex": ("sex", "gender"),
+    "purity": ("purity", "tumour_purity", "tumor_purity"),
     "normal": ("normal", "matched_normal", "normal_name", "normal_sample"),
 }
 _SEXES = dict.fromkeys(("f", "female", "xx", "zw"), "female") | dict.fromkeys(("m", "male", "xy", "zz"), "male")
@@ -24,6 +26,7 @@ class Request:
     name: str | None = None
     sex: str | None = None
     normal: str | None = None  # a sample's name, or a path
+    purity: float | None = None
 
 
 def _beside(sheet: Location, path: str) -> str:
@@ -38,6 +41,16 @@ def _columns(where: str, cells: list[str]) -> dict[str, int]:
                 raise CnvscaleError(f"{where}: two columns are named {spelling}; keep one")
             found[role] = names.index(spelling)
     return found
+
+
+def _purity(where: str, text: str) -> float | None:
+    if text.lower() in _BLANK:
+        return None
+    if found := re.fullmatch(r"([0-9]*[.,]?[0-9]+) ?(%?)", text):
+        purity = float(found[1].replace(",", ".")) / (100 if found[2] else 1)
+        if 0.01 <= purity <= 1:
+            return purity
+    raise CnvscaleError(f"{where}: the purity {text!r} is unclear; write it like 0.6 or 60%, or leave it empty")
 
 
 def read_sheet(file: Location) -> list[Request]:
@@ -63,14 +76,9 @@ def read_sheet(file: Location) -> list[Request]:
             raise CnvscaleError(f"{where}: the sex {row['sex']!r} is unclear; write female or male, or leave it empty")
         if normal.lower().partition("?")[0].endswith((".bam", ".cram")):
             normal = _beside(file, normal)
-        requests.append(
-            Request(
-                _beside(file, row["path"]),
-                row.get("name"),
-                _SEXES.get(sex),
-                None if normal.lower() in _BLANK else normal,
-            )
-        )
+        purity = _purity(where, row.get("purity", ""))
+        partner = None if normal.lower() in _BLANK else normal
+        requests.append(Request(_beside(file, row["path"]), row.get("name"), _SEXES.get(sex), partner, purity))
     if not requests:
         raise CnvscaleError(f"{file}: lists no sample; add a row for each under the header")
     return requests

@@ -36,7 +36,7 @@ def normal_level(ratios: Array) -> float:
 
 def has_two_kinds(major: float | None, minor: float | None, ploidy: int) -> bool | None:
     """Whether the sample is XY or ZW, from the depth ratios of X or Z and of Y or W. None stands for unknown."""
-    if minor is not None and minor > 0.3 / ploidy:
+    if minor is not None and minor > 0.1 / ploidy:  # a tumour may keep little of its Y
         return True
     if minor is not None and major is not None:
         return False

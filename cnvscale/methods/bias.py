@@ -5,6 +5,8 @@ import numpy as np
 from cnvscale.arrays import Array, quotient, running_total
 from cnvscale.methods.partition import propose_edges
 
+# A step in the bias makes a false call of every sample, so it needs as much evidence as a call does.
+_STRICTNESS = 1.8
 _SMOOTHING = 2  # bins to each side
 # Where a bias would be lower, the pool has too few reads to tell anything, and the bin is masked.
 MIN_BIAS = 0.15
@@ -12,7 +14,7 @@ MIN_BIAS = 0.15
 
 def shared_bias(observed: Array, expected: Array, edges: Array, dispersion: float) -> Array:
     """Steps that stand out of the pool's noise are taken whole; finer ripples, as far as they exceed counting noise."""
-    starts = propose_edges(observed, expected, edges, 1.5 * dispersion)
+    starts = propose_edges(observed, expected, edges, _STRICTNESS * dispersion)
     sums = [np.add.reduceat(values, starts, dtype=np.float64) for values in (observed, expected)]
     steps = np.repeat(quotient(sums[0], sums[1], 1), np.diff(np.r_[starts, len(observed)]))
     index = np.arange(len(observed))

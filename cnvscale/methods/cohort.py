@@ -69,7 +69,9 @@ MEASURE = np.dtype(
         ("joined", "?"),  # whether the sample's own junction reads show the site
     ]
 )
-GENOTYPE = np.dtype([("copies", "i2"), ("quality", "u1"), ("normal_copies", "u1"), ("odds", "f2"), ("ratio", "f2")])
+GENOTYPE = np.dtype(
+    [("copies", "i2"), ("quality", "u1"), ("normal_copies", "u1"), ("odds", "f2"), ("support", "f2"), ("ratio", "f2")]
+)
 
 
 def _likelihoods(measures: Array, gain: Array, bias: Array) -> Array:
@@ -119,6 +121,7 @@ def genotype(measures: Array, sites: Array, panel: Array, *, shared_bias: bool) 
         frequency, fits = _fit_frequency(_likelihoods(fitted, gain, _BIASES), gain, fitted["normal_copies"])
         # Depth alone cannot tell a change in everyone from a bias; junction reads and sheer size can.
         real = (sizes(sites) > LONGEST_ARTEFACT) | (2 * fitted["joined"].sum(axis=0) > len(fitted))
+        fits -= 10 * frequency * ~real[:, None]  # common variants are rarer than biases
         near_one = np.abs(np.log(_BIASES)) < 0.15
         # Nor may a bias be invoked to make most samples carriers: half the depth and twice the copies fits anything.
         fits = np.where((real[:, None] | (frequency > 0.55)) & ~near_one, -np.inf, fits + _BIAS_PRIOR)
@@ -138,4 +141,6 @@ def genotype(measures: Array, sites: Array, panel: Array, *, shared_bias: bool) 
     table["copies"] = np.where(np.isnan(ratio), -1, np.nan_to_num(copies).clip(0, 30_000))
     table["quality"] = confidence(shares) * ~np.isnan(ratio)
     table["odds"], table["ratio"] = odds.clip(-200, 200), ratio.clip(None, 60_000)
+    own = likelihoods[:, :, 0].astype(np.float64)
+    table["support"] = (np.where(along, own, -1e30).max(axis=-1) - own[..., _STEPS == 0][..., 0]).clip(-200, 200)
     return table

@@ -125,8 +125,13 @@ class Depth:
             self._sums(np.maximum(starts[mixed], parts.edges[end]), np.minimum(stops[mixed], parts.edges[end + 1]))
             for end in (first[mixed], last[mixed])
         ]
-        least = 0.1 * sums[mixed, 2]
-        for piece in (*pieces, parts.normal_between(first[mixed], last[mixed])):
+        least, between = 0.1 * sums[mixed, 2], parts.normal_between(first[mixed], last[mixed])
+        # Where many reads join the outer ends of two like stretches, what lies between is an event of its own.
+        joined = (calls["fragments"][mixed] > 2) & (self.noise.difference(*pieces) < DISTINCT)
+        joined &= between[:, 2] < 0.5 * sums[mixed, 2]
+        sums[mixed[joined]], between[joined] = (pieces[0] + pieces[1])[joined], 0
+        level[mixed] = quotient(sums[mixed, 0], sums[mixed, 1], 1)
+        for piece in (*pieces, between):
             piece_level = quotient(piece[:, 0], piece[:, 1], np.nan)
             weaker = (toward * piece_level < toward * level[mixed]) & (piece[:, 2] > least)
             sums[mixed[weaker]], level[mixed[weaker]] = piece[weaker], piece_level[weaker]
@@ -148,18 +153,18 @@ class Depth:
     def place_edges(self, calls: Array, reading: Reading, *, move: bool = True) -> Array:
         """Give calls the edges and ranges that depth suggests. Returns how many pairs of edges fit as well."""
         starts, stops = self.bins_of(calls)
-        contig = np.searchsorted(self.track.edges, starts, side="right")
         reach = ((stops - starts) // 2).clip(10, _MAX_EDGE_SEARCH)
         inward = np.minimum((stops - starts - 1) // 2, reach)
-        level, null = np.maximum(reading.level, 0.02), np.maximum(reading.null, 0.02)
-        bins = np.minimum(reading.bins, 16)
-        dispersion = self.noise.dispersion(bins, quotient(reading.expected, reading.bins) * bins * null)
-        slopes = np.column_stack([np.log(level / null), level - null]) / dispersion[:, None]
+        level, bins = np.maximum(reading.level, 0.02), np.minimum(reading.bins, 16)
         choices, size = np.ones(len(calls)), self.noise.bin_size
-        for name, old, inner, outer in (
-            ("start", starts, starts + inward, np.maximum(starts - reach, self.track.edges[contig - 1])),
-            ("end", stops, stops - inward, np.minimum(stops + reach, self.track.edges[contig])),
-        ):
+        for name, old, step in ("start", starts, 1), ("end", stops, -1):
+            # An edge parts the interval from the segment beside it, whatever its level, and stays within that one.
+            inside, outside, _ = self._ends(starts, stops, step)
+            flank = np.maximum(np.where(outside >= 0, self.parts.levels[outside], reading.null), 0.02)
+            limit = self.parts.edges[np.where(outside >= 0, outside, inside) + (step < 0)]
+            inner, outer = old + step * inward, old - step * (step * (old - limit)).clip(0, reach)
+            dispersion = self.noise.dispersion(bins, quotient(reading.expected, reading.bins) * bins * flank)
+            slopes = np.column_stack([np.log(level / flank), level - flank]) / dispersion[:, None]
             out = np.empty((len(calls), 4))
             searches = np.column_stack([inner, outer])
             _place_edge(self.track.totals, searches, slopes, np.empty(2 * _MAX_EDGE_SEARCH + 1), out)

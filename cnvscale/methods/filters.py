@@ -56,7 +56,8 @@ def flag_artefacts(calls: Array, depth: Depth, rows: Array, accessory: Array, *,
 
     voids = union(np.column_stack([starts, stops])[unsequenced])
     at_gap = track.share(GAP, *outer) + track.share(EDGE, *outer) + covered(voids, *outer) > 0
-    flag(calls, alone & ~unsequenced & at_gap & (usable < max(_LOCAL / bin_size, 5)), Filter.GapEdge)
+    mostly_gap = (track.share(GAP, starts, stops) > 0.5) & (usable * bin_size < _LONGEST_EMPTY)
+    flag(calls, alone & ~unsequenced & ((at_gap & (usable < max(_LOCAL / bin_size, 5))) | mostly_gap), Filter.GapEdge)
     flag(
         calls, alone & (calls["ratio"] > _PILE_RATIO * calls["background"]) & (sizes(calls) < _PILE_SIZE), Filter.PileUp
     )

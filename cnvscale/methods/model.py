@@ -170,7 +170,7 @@ def fit(
             others = ~genome.accessory & (np.arange(len(copies)) != minor)
             if (
                 genome.lengths[others & ~has_reads].sum() > 0.02 * genome.lengths[others].sum()
-                and (minor_ratio or 0) < 0.1
+                and (minor_ratio or 0) < 0.05
             ):
                 minor_ratio = None
             two_kinds = baseline.has_two_kinds(major_ratio, minor_ratio, settings.ploidy)

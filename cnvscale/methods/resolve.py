@@ -115,8 +115,10 @@ def _is_hollow(calls: Array, depth: Depth) -> Array:
     outer, inner = outer[within], inner[within]
     bins, hollow = np.column_stack(depth.bins_of(calls)), np.zeros(len(calls), bool)
     order = np.argsort(outer, kind="stable")
-    # Normal depth is an event only inside another.
-    hollow[(calls["fragments"] == 0) & (np.abs(calls["ratio"] - 1) < NORMAL_BAND)] = True
+    # Depth that is normal, or off the other way, is an event only inside another.
+    departure = (calls["ratio"] - 1) * np.where(is_gain(calls), 1, -1)
+    least = np.maximum(NORMAL_BAND, 3 * calls["error"] * (calls["background"] != 1))
+    hollow[(calls["fragments"] == 0) & (departure < least)] = True
     hollow[inner] = False
     for call, children in zip(np.unique(outer), np.split(inner[order], run_starts(outer[order])[1:]), strict=False):
         taken = union(bins[children].clip(*bins[call]))
@@ -153,6 +155,16 @@ def _combined(evidence: Evidence, found: Array, joined: Array, settings: Setting
 
     bases = len(depth.track.state) * depth.noise.bin_size
     odds += boundaries.find_sites(stepped, found, bases)
+
+    # Two events with junctions of their own are not one with none.
+    for gain in False, True:
+        sure = joined[(joined_odds > 5) & (is_gain(joined) == gain)]
+        i, j, overlap = overlapping(stepped, sure)
+        inside = (overlap > 0.9 * sizes(sure)[j]) & (
+            np.abs(stepped["ratio"][i] - sure["ratio"][j]) < 4 * sure["error"][j]
+        )
+        filled = np.bincount(i, overlap * inside, len(stepped)) > 0.9 * sizes(stepped)
+        odds[filled & (np.bincount(i, inside, len(stepped)) > 1)] = -np.inf
 
     calls, odds = np.concatenate([joined, stepped]), np.r_[joined_odds, odds]
     likely = (odds > _MIN_ODDS) & (sizes(calls) >= settings.min_size)

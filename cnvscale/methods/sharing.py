@@ -11,6 +11,8 @@ from cnvscale.methods.judge import tempered
 
 # A call above this quality stands even if no whole copy number fits it, as a mosaic one may.
 _SURE = 15
+# However common a site, a sample is given a call there only if its own depth shows this many nats of it.
+_OWN_SUPPORT = 2.5
 _FROM_SITE = ["start", "end", "start_range", "end_range", "precise", "kind", "site", "inverted"]
 
 
@@ -20,14 +22,17 @@ def carries(sites: Array, genotypes: Array) -> Array:
 
 
 def votes(calls: Array, sites: Array, genotypes: Array, *, is_tumour: bool) -> Array:
-    """Per site: whether the sample has a sound call there, and whether it has any that its genotype bears out."""
-    cast = np.zeros((2, len(sites)), np.int64)
+    """Per site: whether the sample has a sound call there; any that its genotype bears out; and such a one that
+    speaks for others, as a tumour's does not.
+    """
+    cast = np.zeros((3, len(sites)), np.int64)
     site = matching(calls, sites)
     calls, site = calls[site >= 0], site[site >= 0]
     carried = carries(sites, genotypes)[site]
     sound = (calls["filters"] == 0) & (is_tumour | carried | (calls["quality"] > _SURE))
     cast[0, site[sound]] = 1
     cast[1, site[sound | ((calls["filters"] == Filter.LowQual) & carried)]] = 1
+    cast[2] = cast[1] * (not is_tumour)
     return cast
 
 
@@ -65,7 +70,7 @@ def _set_copies(calls: Array, which: Array, genotypes: Array) -> None:
 def amend(calls: Array, sites: Array, genotypes: Array, tally: Tally, min_quality: float) -> Array:
     """Weaken what the genotypes doubt, sharpen and strengthen what others show too, and add what this one missed."""
     cast, carried = tally.votes, carries(sites, genotypes)
-    by_others = tally.kept & (cast[1] > votes(calls, sites, genotypes, is_tumour=False)[1])
+    by_others = tally.kept & (cast[2] > votes(calls, sites, genotypes, is_tumour=False)[2])
     # A rough part of a site that this sample carries gives way to the whole.
     _, part, overlap = overlapping(sites[by_others & carried], calls)
     is_part = np.isin(np.arange(len(calls)), part[2 * overlap > sizes(calls)[part]])
@@ -93,7 +98,9 @@ def amend(calls: Array, sites: Array, genotypes: Array, tally: Tally, min_qualit
     whole = alike & (calls["fraction"][own] > 0.6)
     _set_copies(calls, own[whole], genotypes[at[whole]])
 
-    missed = np.setdiff1d(np.flatnonzero(by_others & carried & (quality >= min_quality)), at)
+    missed = np.setdiff1d(
+        np.flatnonzero(by_others & carried & (quality >= min_quality) & (genotypes["support"] > _OWN_SUPPORT)), at
+    )
     # Depth that a call of its own, or a likelier site, accounts for is no further event.
     passing = calls[calls["filters"] == 0]
     i, j, overlap = overlapping(sites[missed], passing)

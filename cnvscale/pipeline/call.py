@@ -12,6 +12,7 @@ from cnvscale.pipeline import joint
 from cnvscale.pipeline.analyse import analyse, measure_normal
 from cnvscale.pipeline.job import digest
 from cnvscale.pipeline.joint import Called
+from cnvscale.pipeline.progress import log
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Reader
 from cnvscale.store.contents import Sample
@@ -87,6 +88,8 @@ class Caller:
                 raise CnvscaleError(
                     f"{self.readers[name].sample.source}: its normal {normals[name]} failed; mend that first"
                 )
+            if normal.purity < 1:
+                log.warning("%s: its normal %s looks like a tumour; are the two swapped?", name, normals[name])
             own = bias or self._bias_name([normal.reader])
             if not joint.has_bias(normal.reader.store, own):
                 joint.learn_bias(self.runner, own, [normal], [sharing.likely_variants(normal.calls)])

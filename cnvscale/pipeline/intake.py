@@ -119,8 +119,8 @@ def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[s
     for arrival in sorted(arrivals, key=lambda arrival: arrival.name):
         name, row = arrival.name, samples[arrival.name].row if arrival.name in samples else len(samples)
         min_mapq, sex = settings.min_mapq if arrival.input else None, arrival.request.sex or settings.sex
-        normal = _normal_of(arrival.request, known)
-        samples[name] = Sample(name, row, arrival.fingerprint, arrival.source, min_mapq, sex, settings.purity, normal)
+        normal, purity = _normal_of(arrival.request, known), arrival.request.purity or settings.purity
+        samples[name] = Sample(name, row, arrival.fingerprint, arrival.source, min_mapq, sex, purity, normal)
     if not job.requests:
         samples = {
             n: replace(s, sex=settings.sex or s.sex, purity=settings.purity or s.purity) for n, s in samples.items()

@@ -84,7 +84,7 @@ def genotype_all(runner: Runner, samples: dict[str, Called], *, fit_bias: bool) 
 def call_jointly(runner: Runner, samples: dict[str, Called], min_quality: float) -> tuple[dict[str, Called], Sites]:
     """Each sample's calls as the cohort amends them, and the sites that someone carries."""
     names, found = genotype_all(runner, samples, fit_bias=False)
-    votes = np.zeros((2, len(found.sites)), np.int64)
+    votes = np.zeros((3, len(found.sites)), np.int64)
     for name, genotypes in zip(names, found.table, strict=True):
         votes += sharing.votes(samples[name].calls, found.sites, genotypes, is_tumour=samples[name].is_tumour)
     amended, tally = {}, sharing.tally(found.sites, found.table, votes)
@@ -97,18 +97,25 @@ def call_jointly(runner: Runner, samples: dict[str, Called], min_quality: float)
             amended[name] = replace(
                 sample, calls=sharing.amend(sample.calls, found.sites, genotypes, tally, min_quality)
             )
-    return amended, Sites(found.sites[tally.kept], found.table[:, tally.kept])
+    kept = tally.kept & sharing.carries(found.sites, found.table).any(axis=0)
+    return amended, Sites(found.sites[kept], found.table[:, kept])
 
 
 def _learn_span(context: tuple[str, list[tuple[Reader, Model, Array]]], span: tuple[int, int]) -> None:
     (name, members), (start, stop) = context, span
     low, high = members[0][0].widened(start, stop, 2000)
     observed, expected = np.zeros(high - low, np.int64), np.zeros(high - low, np.float32)
+    carriers = np.zeros(high - low, np.int32)
     for reader, model, variants in members:
-        track, normal = reader.track(low, high, model), ~painted(variants, low, high)
-        observed += track.observed * normal
-        expected += track.expected * normal
-    counting = float(np.mean([min(model.noise.counting, model.noise.dispersions[0]) for _, model, _ in members]))
+        track, varies = reader.track(low, high, model), painted(variants, low, high)
+        observed += track.observed * ~varies
+        expected += track.expected * ~varies
+        carriers += varies
+    # One or two that are left over could be the odd ones themselves.
+    too_few = (carriers > 0) & (len(members) - carriers < 3)
+    observed[too_few], expected[too_few] = 0, 0
+    noises = [model.noise for _, model, _ in members]
+    counting = float(np.mean([np.clip(noise.at_a_kilobase, 1, max(noise.counting, 2)) for noise in noises]))
     pooled = observed.clip(None, 2**31 - 1).astype(np.int32)
     bias = shared_bias(pooled, expected, track.edges, counting)[start - low : stop - low]
     reader.store.put(f"bias/{name}/{start // SPAN}", {"bias": bias.clip(None, 60_000).astype(np.float16)})
@@ -131,7 +138,10 @@ def open_panel(root: Location, ours: Genome) -> tuple[Store, str]:
     opened = open_store(root) or open_store(root / STORE_NAME)
     run = opened[0].fields("run") if opened else None
     if not opened or not run or not run["bias"]:
-        raise CnvscaleError(f"{root}: not a finished cohort with a bias model; call enough samples together first")
+        raise CnvscaleError(
+            f"{root}: not a finished cohort with a bias model, which takes min_cohort samples (6 by default) that are "
+            "not tumours; call more samples together first"
+        )
     if not opened[0].genome.same_as(ours):
         raise CnvscaleError(f"{root}: the panel has other contigs or bins than these samples; use one of this build")
     return opened[0], run["bias"]

@@ -58,7 +58,9 @@ def _first_text(start: bytes) -> bytes:
 
 
 def _refusal(file: Location, text: bytes) -> CnvscaleError:
-    if text[:4] in (b"@HD\t", b"@SQ\t", b"@RG\t", b"@PG\t", b"@CO\t") or text.split(b"\n")[0].count(b"\t") >= 10:
+    if file.name.endswith((".bai", ".csi", ".crai", ".fai")):
+        cause = "this is an index; give only the BAM or CRAM, which it lies beside"
+    elif text[:4] in (b"@HD\t", b"@SQ\t", b"@RG\t", b"@PG\t", b"@CO\t") or text.split(b"\n")[0].count(b"\t") >= 10:
         cause = "this is SAM text; convert it (samtools sort -o x.bam) and index it"
     elif text[:1] == b"@":
         cause = "this is FASTQ; align the reads first (bwa mem), then sort and index them"
