@@ -5,7 +5,9 @@ import gzip
 import os
 import random
 import re
+import shutil
 import tempfile
+import threading
 import time
 import uuid
 import zlib
@@ -27,7 +29,9 @@ R = TypeVar("R")
 _EXTRAS = {"s3": "s3", "gs": "gcs", "gcs": "gcs", "http": "http", "https": "http"}
 _RETRY_SECONDS = 30
 _LOCAL_PIECE, _REMOTE_PIECE, _AHEAD = 2 << 20, 8 << 20, 2
-_requests = ThreadPoolExecutor(32, "cnvscale-io")
+_CONNECTIONS = 64
+_requests = ThreadPoolExecutor(_CONNECTIONS, "cnvscale-io")
+_connecting = threading.Lock()
 
 
 class MissingFileError(CnvscaleError):
@@ -98,10 +102,9 @@ class Location:
             raise CnvscaleError(f"{self}: {protocol}:// is not supported; use a path, s3://, gs:// or https://")
         if protocol in ("s3", "gs", "gcs") and ":" in self.url.split("/")[2]:
             raise CnvscaleError(f"{self}: keys do not belong in the URL; give them as the provider's tools take them")
-        # A signed URL must reach the server exactly as it was written.
-        options = {"encoded": True} if protocol.startswith("http") else {}
         try:
-            return fsspec.filesystem(protocol, use_listings_cache=False, **options)
+            with _connecting:  # or each thread would make a client of its own
+                return fsspec.filesystem(protocol, use_listings_cache=False, **_options(protocol))
         except ImportError:
             extra = _EXTRAS[protocol]
             raise CnvscaleError(f'{self}: this needs the {extra} extra; run pip install ".[{extra}]"') from None
@@ -203,13 +206,21 @@ class Location:
             self._attempt("write", lambda _: _write_local(self.url, data, exclusive))
 
     def remove(self) -> None:
-        """Remove a file, or a folder with all in it, if it is there."""
+        """Remove a file, if it is there."""
 
         def remove(fs: Any) -> None:
             with suppress(FileNotFoundError):
-                paths = fs.find(self.url) if self.remote else [self.url]
-                for path in paths:
-                    fs.rm_file(path) if self.remote else fs.rm(path, recursive=True)
+                fs.rm_file(self.url)
+
+        self._attempt("remove", remove)
+
+    def remove_folder(self) -> None:
+        def remove(fs: Any) -> None:
+            with suppress(FileNotFoundError):
+                if self.remote:
+                    deque(self.each(fs.rm_file, fs.find(self.url)), 0)
+                else:
+                    shutil.rmtree(self.url)  # not fsspec's, which would take a name with brackets for a pattern
 
         self._attempt("remove", remove)
 
@@ -226,6 +237,15 @@ class Location:
 
     def write_all(self, files: Mapping[str, bytes]) -> None:
         deque(self.each(lambda name: (self / name).write(files[name]), files), 0)
+
+
+def _options(protocol: str) -> dict[str, Any]:
+    if protocol == "s3":
+        # With any concurrency of its own, s3fs asks for an object's size before it reads it.
+        users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
+        return {"max_concurrency": 1, "config_kwargs": {"max_pool_connections": _CONNECTIONS} | users}
+    # A signed URL must reach the server exactly as it was written.
+    return {"encoded": True} if protocol.startswith("http") else {}
 
 
 def _write_local(path: str, data: bytes, exclusive: bool) -> None:

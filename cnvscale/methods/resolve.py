@@ -117,7 +117,7 @@ def _is_hollow(calls: Array, depth: Depth) -> Array:
     order = np.argsort(outer, kind="stable")
     # Depth that is normal, or off the other way, is an event only inside another.
     departure = (calls["ratio"] - 1) * np.where(is_gain(calls), 1, -1)
-    least = np.maximum(NORMAL_BAND, 3 * calls["error"] * (calls["background"] != 1))
+    least = np.maximum(NORMAL_BAND, np.where(calls["background"] != 1, 3 * calls["error"], 0))
     hollow[(calls["fragments"] == 0) & (departure < least)] = True
     hollow[inner] = False
     for call, children in zip(np.unique(outer), np.split(inner[order], run_starts(outer[order])[1:]), strict=False):

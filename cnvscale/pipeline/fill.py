@@ -30,7 +30,7 @@ def open_for_writing(job: Job, prepared: Prepared, failed: set[str]) -> tuple[St
     for old, new in zip(stored, samples, strict=False):
         if old.fingerprint != new.fingerprint:
             log.warning("%s: the input or a scan setting has changed, so it is scanned again", new.name)
-            (root / "records/scans" / old.fingerprint).remove()
+            (root / "records/scans" / old.fingerprint).remove_folder()
         if old.normal and not new.normal:
             log.warning("%s: given without a normal, so %s no longer is its normal", new.name, old.normal)
     if samples != stored:
@@ -69,7 +69,8 @@ def fill_store(
         if prepared.counts:
             return counts.store_sample(store, sample, prepared.counts)
         assert arrival.input
-        return scan_sample(runner, store, sample, arrival.input, checksums, job)
+        finished = [] if sample.fingerprint in new else sorted(store.finished_blocks(sample))
+        return scan_sample(runner, store, sample, arrival.input, finished, checksums, job)
 
     with ThreadPoolExecutor(2) as pool:
         pending = pool.submit(reference)

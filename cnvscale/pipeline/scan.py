@@ -107,9 +107,14 @@ def _stamp(_: None, path: str) -> str:
 
 
 def scan_sample(
-    runner: Runner, store: Store, sample: Sample, given: Input, checksums: Checksums | None, job: Job
+    runner: Runner,
+    store: Store,
+    sample: Sample,
+    given: Input,
+    finished: list[int],
+    checksums: Checksums | None,
+    job: Job,
 ) -> ScanSummary:
-    finished = sorted(store.finished_blocks(sample))
     planned = runner.one("plan", plan, (store, job.settings.min_mapq, not job.regions), given, sample.name)
     if checksums:
         checksums.verify(sample.source, planned.checksums)

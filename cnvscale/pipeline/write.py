@@ -141,6 +141,6 @@ def write_cohort(
 
 def remove_cohort(destination: Destination) -> None:
     """What an earlier run wrote for the cohort no longer agrees with the one sample that is left."""
-    (destination.store.root / "cohort").remove()
+    (destination.store.root / "cohort").remove_folder()
     for name in set(destination.out.names()) & {f"cohort.{ending}" for ending in _COHORT_ENDINGS}:
         (destination.out / name).remove()

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from cnvscale.reads import bgzf
 from cnvscale.storage import Location
 
 _PIECE = 8 << 20
+_SMALL = 256 << 20
 _UPPER = bytes(range(256)).upper()
 _BLANK = bytes(range(33))
 
@@ -78,7 +80,9 @@ class Fasta:
 
     def _gather(self, starts: Array, stops: Array) -> tuple[Array, Array]:
         """The bytes of many ranges in few requests, and where each range starts among them."""
-        near = 1 << 18 if self.file.remote else 1 << 16 if self.blocks is not None else 1 << 12
+        near = 1 << 16 if self.file.remote or self.blocks is not None else 1 << 12
+        if self.file.remote and self.size < _SMALL:
+            near = 1 << 20  # a request costs about as much as a megabyte, and all there is to fetch is little
         merged = union(np.column_stack([starts, stops]), near)
         parts = list(self.file.each(lambda part: self._read(*part), merged.tolist()))
         if [len(part) for part in parts] != (merged[:, 1] - merged[:, 0]).tolist():
@@ -109,7 +113,7 @@ class Fasta:
         # In batches, since nearby places are fetched with all that lies between them.
         known = np.flatnonzero(contigs >= 0)
         at = self._offset(contigs[known], positions[known])
-        for batch in np.array_split(np.argsort(at), len(at) // 256 + 1):
+        for batch in np.array_split(np.argsort(at), len(at) // 1024 + 1):
             data, places = self._gather(at[batch], at[batch] + 1)
             bases[known[batch]] = data[places] & 0xDF
         return np.where(np.isin(bases, list(b"ACGT")), bases, ord("N")).astype(np.uint8).tobytes().decode()
@@ -163,12 +167,14 @@ def _build_index(pieces: Iterator[bytes]) -> list[list[str | int]]:
 
 
 def open_fasta(file: Location) -> Fasta:
-    size, stamp = file.stat()
-    start = file.read(0, min(size, bgzf.MAX_BLOCK)) if size else b""
+    with ThreadPoolExecutor(1) as pool:
+        indexed = pool.submit(file.read_beside, file.name + ".fai")
+        size, stamp = file.stat()
+        start = file.read(0, min(size, bgzf.MAX_BLOCK)) if size else b""
     packed = start[:2] == b"\x1f\x8b"
     if packed and not bgzf.is_bgzf(start):
         raise CnvscaleError(f"{file}: plain gzip cannot be read in parts; unpack it (gunzip), or pack it with bgzip")
-    fai = file.read_beside(file.name + ".fai")
+    fai = indexed.result()
     gzi = file.read_beside(file.name + ".gzi") if packed else None
     try:
         if (

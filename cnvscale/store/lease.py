@@ -66,7 +66,7 @@ class Lease:
         while not (self.lost or self._done.wait(_RENEW_SECONDS)):
             with suppress(CnvscaleError):  # the run's own writes report a storage fault
                 self.lost = self._is_anothers()
-                if not self.lost:
+                if not (self.lost or self._done.is_set()):
                     self.file.write(self._beat())
 
     def __exit__(

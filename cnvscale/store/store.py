@@ -14,7 +14,7 @@ from cnvscale.arrays import Array
 from cnvscale.errors import CnvscaleError, DamagedStoreError
 from cnvscale.genome import Genome
 from cnvscale.storage import Location
-from cnvscale.store import records, schema
+from cnvscale.store import recent, records, schema
 from cnvscale.store.contents import ReferenceSummary, Sample, SampleResult, ScanSummary
 from cnvscale.store.schema import FORMAT, REFERENCE_TRACKS, SAMPLE_TRACKS
 from cnvscale.version import VERSION
@@ -35,10 +35,14 @@ class Store:
 
     def put(self, name: str, value: Any, **extra: Array) -> None:
         fields = records.flatten(value) if dataclasses.is_dataclass(value) else value
-        (self.root / "records" / name).write(records.pack(fields | extra))
+        file, data = self.root / "records" / name, records.pack(fields | extra)
+        file.write(data)
+        if "rows" in extra:  # a block's record, whose name fixes its content
+            recent.keep(file, 0, data)
 
     def fields(self, name: str) -> dict[str, Any] | None:
-        data = (self.root / "records" / name).read_if_there()
+        file = self.root / "records" / name
+        data = recent.find(file, 0) or file.read_if_there()
         try:
             return None if data is None else records.unpack(data)
         except records.BadRecordError:
@@ -82,7 +86,10 @@ class Store:
         """Gives their checksums."""
         files = {schema.chunk_key(n, row, block): schema.encode_chunk(n, v, self.block) for n, v in tracks.items()}
         self.root.write_all(files)
-        return np.array([zlib.crc32(data) for data in files.values()], np.uint32)
+        checksums = np.array([zlib.crc32(data) for data in files.values()], np.uint32)
+        for (key, data), checksum in zip(files.items(), checksums, strict=True):
+            recent.keep(self.root / key, checksum, data)
+        return checksums
 
     def read_tracks(self, start: int, stop: int, sample: Sample, checksums: Mapping[str, Array]) -> dict[str, Array]:
         """A range of bins of the tracks, of the sample or of the reference, whose checksums are given."""
@@ -93,9 +100,11 @@ class Store:
             name, block = job
             ours = name in SAMPLE_TRACKS
             key = schema.chunk_key(name, sample.row if ours else None, block)
-            data = (self.root / key).read_if_there()
-            if data is None or zlib.crc32(data) != checksums[name][block]:
+            file, checksum = self.root / key, checksums[name][block]
+            data = recent.find(file, checksum) or file.read_if_there()
+            if data is None or zlib.crc32(data) != checksum:
                 raise self.damaged(key, f"scans/{sample.fingerprint}/{block}" if ours else "reference")
+            recent.keep(file, checksum, data)
             return schema.decode_chunk(name, data)[max(start - block * self.block, 0) : stop - block * self.block]
 
         chunks = self.root.each(read, [(name, block) for name in names for block in blocks])
@@ -131,7 +140,7 @@ class Store:
     def write_cohort(self, values: Mapping[str, Array], about: dict[str, Any]) -> None:
         files = schema.documents({f"cohort/{name}": array for name, array in values.items()}, {}, 0, {"cohort": about})
         group = {"cohort/zarr.json": files.pop("cohort/zarr.json")}
-        (self.root / "cohort").remove()
+        (self.root / "cohort").remove_folder()
         self.root.write_all(files)
         self.root.write_all(group)
 
