@@ -22,7 +22,7 @@ def main():
     parser.add_argument("source", type=Path, metavar="CHR20", help="GRCh37 chromosome 20, as FASTA")
     parser.add_argument("data", type=Path, metavar="DATA", help="a folder outside the checkout")
     parser.add_argument("only", nargs="*", metavar="PART", help="the start of a part's name; none: all")
-    parser.add_argument("--seed", type=int, default=7)
+    parser.add_argument("--seed", type=int, default=11)
     parser.add_argument("--repeats", type=int, default=3)
     args = parser.parse_args()
     for name, part in parts.items():

@@ -225,3 +225,17 @@ def test_a_shared_bias_is_told_from_a_common_variant(bias, copies):
     measures["reads"][:, 0] = np.random.default_rng(0).poisson(200 * bias * np.array(copies))
     table = cohort.genotype(measures, new_calls(np.array([0]), np.array([5000])), np.ones(20, bool), shared_bias=True)
     assert table["copies"][:, 0].tolist() == copies
+
+
+@pytest.mark.parametrize(
+    ("levels", "sizes", "expected"),
+    [([0.53, 0.97, 1.9], [280, 220, 300], [[5000, 5280], [5500, 5800]]), ([2, 1.1, 2], [100, 50, 170], [[5000, 5320]])],
+    ids=["normal depth beside an event", "a chance dip within one"],
+)
+def test_a_stretch_that_is_hard_to_tell(levels, sizes, expected):
+    depth = np.repeat([1, *levels, 1], [5000, *sizes, 5000])
+    flat = track.Track(
+        0, np.array([0, len(depth)]), np.zeros(len(depth), np.uint8), 1.3 * depth, np.full(len(depth), 1.3)
+    )
+    found = partition.partition(flat, np.flatnonzero(np.diff(depth)) + 1, noise.Noise(np.full(31, 2.0), 1.3, 2, 100))
+    assert found.events().tolist() == expected

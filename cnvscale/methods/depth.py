@@ -100,7 +100,7 @@ class Depth:
         nests = np.flatnonzero(whole)
         strangers = parts.strangers(first[nests], last[nests]).clip(0)
         rest = (sums[nests] - strangers).clip(0)
-        apart = self.noise.difference(rest, strangers) > DISTINCT / 2
+        apart = self.noise.difference(rest, strangers) > DISTINCT
         sums[nests[apart]] = rest[apart]
         sums = np.where(sums[:, 2:] > 0.5, sums, 0).clip(0)
         level = quotient(sums[:, 0], sums[:, 1], 1)
@@ -109,7 +109,7 @@ class Depth:
         nested = (parts.family[before] == parts.family[after]) & ~np.isnan(left + right)
         # One member of a family, with smaller events beside it, is no event of its own either.
         spanned = self._sums(parts.edges[first], parts.edges[last + 1])[:, 2]
-        member = np.where(parts.family_sums[first, 2] > 1.25 * spanned, parts.levels[first], np.nan)
+        member = np.where(parts.family_sums[first, 2] > 1.02 * spanned, parts.levels[first], np.nan)
         member[(parts.family[first] != parts.family[last]) | (np.abs(member - 1) <= NORMAL_BAND)] = np.nan
         nulls = np.column_stack([left, right, np.where(nested, np.nan, 1), member])
         closest = np.nanargmin(np.abs(np.sqrt(nulls) - np.sqrt(level)[:, None]), axis=1)
@@ -126,8 +126,8 @@ class Depth:
             for end in (first[mixed], last[mixed])
         ]
         least, between = 0.1 * sums[mixed, 2], parts.normal_between(first[mixed], last[mixed])
-        # Where many reads join the outer ends of two like stretches, what lies between is an event of its own.
-        joined = (calls["fragments"][mixed] > 2) & (self.noise.difference(*pieces) < DISTINCT)
+        # Where several fragments join the outer ends of two like stretches, what lies between is an event of its own.
+        joined = (calls["fragments"][mixed] > 1) & (self.noise.difference(*pieces) < DISTINCT)
         joined &= between[:, 2] < 0.5 * sums[mixed, 2]
         sums[mixed[joined]], between[joined] = (pieces[0] + pieces[1])[joined], 0
         level[mixed] = quotient(sums[mixed, 0], sums[mixed, 1], 1)
@@ -145,8 +145,11 @@ class Depth:
             ours = theirs.clip(low, high).clip(0, len(self.track.state))
             observed, expected, bins = self._sums(np.minimum(ours, theirs), np.maximum(ours, theirs)).T
             too_long = (ours > theirs) == bool(far)
-            flank = parts.levels[outside]
-            against = self.noise.support(observed, expected, bins, flank, level) * np.where(too_long, 1, -1)
+            flank, plain = (
+                self.noise.support(observed, expected, bins, v, level) for v in (parts.levels[outside], null)
+            )
+            # What the interval leaves out may belong to its flank, or be no event at all.
+            against = np.where(too_long, flank, -np.maximum(flank, plain))
             misfit += np.where((outside >= 0) & (outside != inside), against, 0).clip(0)
         return Reading(sums[:, 0], sums[:, 1], sums[:, 2], null, background, misfit)
 

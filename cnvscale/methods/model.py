@@ -116,7 +116,7 @@ def _fit_noise(reads: Array, expected: Array, counting: float, genome: Genome) -
     bins = np.diff(np.r_[starts, len(reads)])
     # Where events are dense they swamp the first measure at the larger scales, so a clear step is held to the smaller.
     scale = np.where(np.abs(seen / due - 1) > 0.15, np.minimum(bins, 64), bins)
-    evidence = noise.support(seen, due, bins, seen / due, np.ones(len(bins)))
+    evidence = noise.against_normal(np.column_stack([seen, due, bins]))
     evidence *= noise.dispersion(bins, due) / noise.dispersion(scale, due * scale / bins)
     stands_out = evidence > 0.75 * DISTINCT
     return measure(np.repeat(~stands_out | (bins > 2 * genome.window), bins))

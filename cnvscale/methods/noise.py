@@ -104,6 +104,11 @@ class Noise:
         gain = observed * np.log(level / null) - expected * (level - null)
         return gain / self.dispersion(bins, expected * null)
 
+    def against_normal(self, sums: Array) -> Array:
+        """The support for each stretch's own level. A stretch is a row of observed, expected and bins."""
+        observed, expected, bins = sums.T
+        return self.support(observed, expected, bins, quotient(observed, expected, 1), np.ones(len(sums)))
+
     def difference(self, first: Array, second: Array) -> Array:
         """The log likelihood ratio that two stretches differ. Each is a row of observed, expected and bins."""
         both = quotient(first[..., 0] + second[..., 0], first[..., 1] + second[..., 1])

@@ -101,12 +101,13 @@ class Partition:
 def _families(sums: Array, contigs: Array, noise: Noise) -> Array:
     family = np.arange(len(sums))
     levels = quotient(sums[:, 0], sums[:, 1], 1)
-    evidence = noise.support(sums[:, 0], sums[:, 1], sums[:, 2], levels, np.ones(len(sums)))
-    normal = (np.abs(levels - 1) <= NORMAL_BAND) | (evidence < DISTINCT / 2)
+    normal = (np.abs(levels - 1) <= NORMAL_BAND) | (noise.against_normal(sums) < DISTINCT / 2)
     plain = np.flatnonzero(normal)
     family[plain] = plain[np.searchsorted(contigs[plain], contigs[plain])]
 
-    bins, normal_bins = running_total(sums[:, 2]), running_total(sums[:, 2] * normal)
+    # A dip that is not distinct from both its neighbours may be chance.
+    sharp = np.r_[True, noise.difference(sums[:-1], sums[1:]) >= DISTINCT, True]
+    bins, normal_bins = running_total(sums[:, 2]), running_total(sums[:, 2] * normal * sharp[:-1] * sharp[1:])
     pairs = []
     for step in range(2, 12):
         left = np.flatnonzero(~normal[:-step] & ~normal[step:] & (contigs[:-step] == contigs[step:]))
@@ -141,9 +142,15 @@ def _blurred_edges(sums: Array, contigs: Array, widest: int) -> Array:
 
 
 def partition(track: Track, proposed: Array, noise: Noise) -> Partition:
+    def cost(first: Array, second: Array) -> Array:
+        one, other = (noise.against_normal(sums) for sums in (first, second))
+        # A stretch that fits normal depth is likelier to be normal than to be the end of the event beside it.
+        unlike = (np.minimum(one, other) < 2) & (np.maximum(one, other) > DISTINCT)
+        return noise.difference(first, second) + unlike * DISTINCT / 2
+
     edges = np.unique(np.r_[proposed, track.edges])
     contigs = np.searchsorted(track.edges, edges[:-1], side="right")
-    heads, sums = merge_neighbours(np.diff(track.totals[edges], axis=0), contigs, noise.difference, DISTINCT)
+    heads, sums = merge_neighbours(np.diff(track.totals[edges], axis=0), contigs, cost, DISTINCT)
     heads = np.delete(heads, _blurred_edges(sums, contigs[heads], max(_BLUR // noise.bin_size, 1)))
     edges, contigs = np.r_[edges[heads], edges[-1]], contigs[heads]
     sums = np.diff(track.totals[edges], axis=0)

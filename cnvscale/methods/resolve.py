@@ -1,11 +1,10 @@
 """From candidates to calls, by each of the three methods, for a range of whole contigs."""
 
-from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array, run_starts, union
+from cnvscale.arrays import Array
 from cnvscale.config import Settings
 from cnvscale.methods import boundaries, filters, judge, junctions
 from cnvscale.methods.calls import (
@@ -23,11 +22,10 @@ from cnvscale.methods.calls import (
     sizes,
 )
 from cnvscale.methods.depth import Depth
-from cnvscale.methods.partition import NORMAL_BAND
+from cnvscale.methods.selection import MIN_DEPTH_SUPPORT, is_filled, select
 
 # Candidates less likely than one in ten are not reported at all.
 _MIN_ODDS = np.log(1 / 9)
-_MIN_DEPTH_SUPPORT = 5.0
 _LONG, _NEAR_EDGE = 1_000_000, 50_000
 
 
@@ -85,57 +83,6 @@ def _judge_by_junctions(calls: Array, evidence: Evidence) -> tuple[Array, Array]
     return judge.judge_junctions(calls, worth, reading, depth.noise, evidence.spanning, evidence.share, span)
 
 
-def _winners(calls: Array, odds: Array) -> Array:
-    """Indices of the candidates that no likelier one explains. A small one may lie within a large one."""
-    i, j, overlap = overlapping(calls, calls)
-    size = sizes(calls)
-    keep = (i != j) & (size[i] <= size[j])
-    small, large, overlap = i[keep], j[keep], overlap[keep]
-    ratio, background, error = calls["ratio"], calls["background"], calls["error"]
-    step = (ratio[small] - ratio[large]) * np.where(is_gain(calls)[small], 1, -1)
-    # It must be an event against the large one's level, and not merely the part that makes the large one's case.
-    against_large = np.abs(background[small] - ratio[large]) < np.abs(background[small] - background[large])
-    stands_out = (step > 4 * error[small]) | (against_large & (step > 0))
-    nested = (overlap > 0.9 * size[small]) & (size[small] < 0.6 * size[large]) & stands_out
-    clash = (overlap > 0.2 * size[small]) & ~nested
-    rivals = defaultdict(list)
-    for one, other in zip(small[clash].tolist(), large[clash].tolist(), strict=True):
-        rivals[one].append(other)
-        rivals[other].append(one)
-    won = np.zeros(len(calls), bool)
-    for candidate in np.lexsort((calls["end"], calls["start"], -odds)).tolist():
-        won[candidate] = not any(won[rival] for rival in rivals[candidate])
-    return np.flatnonzero(won)
-
-
-def _is_hollow(calls: Array, depth: Depth) -> Array:
-    """Whether each call has nothing left to show once the calls within it are taken out."""
-    outer, inner, overlap = overlapping(calls, calls)
-    within = (overlap > 0.9 * sizes(calls)[inner]) & (sizes(calls)[inner] < sizes(calls)[outer])
-    outer, inner = outer[within], inner[within]
-    bins, hollow = np.column_stack(depth.bins_of(calls)), np.zeros(len(calls), bool)
-    order = np.argsort(outer, kind="stable")
-    # Depth that is normal, or off the other way, is an event only inside another.
-    departure = (calls["ratio"] - 1) * np.where(is_gain(calls), 1, -1)
-    least = np.maximum(NORMAL_BAND, np.where(calls["background"] != 1, 3 * calls["error"], 0))
-    hollow[(calls["fragments"] == 0) & (departure < least)] = True
-    hollow[inner] = False
-    for call, children in zip(np.unique(outer), np.split(inner[order], run_starts(outer[order])[1:]), strict=False):
-        taken = union(bins[children].clip(*bins[call]))
-        rest = np.sum(depth.track.sums(*np.r_[bins[call, 0], taken.ravel(), bins[call, 1]].reshape(-1, 2).T), axis=1)
-        support = depth.noise.support(rest[:1], rest[1:2], rest[2:], calls["ratio"][call], calls["background"][call])
-        hollow[call] = support[0] < (-3 if calls["fragments"][call] else _MIN_DEPTH_SUPPORT)
-    return hollow
-
-
-def _select(calls: Array, odds: Array, depth: Depth) -> Array:
-    while True:
-        won = _winners(calls, odds)
-        if not len(hollow := won[_is_hollow(calls[won], depth)]):
-            return calls[won]
-        calls, odds = np.delete(calls, hollow), np.delete(odds, hollow)
-
-
 def _combined(evidence: Evidence, found: Array, joined: Array, settings: Settings) -> Array:
     depth, start = evidence.depth, evidence.depth.track.start
     joined_odds, steps = _judge_by_junctions(joined, evidence)
@@ -151,26 +98,20 @@ def _combined(evidence: Evidence, found: Array, joined: Array, settings: Setting
     reading = depth.read(proposals)
     support = depth.noise.support(reading.observed, reading.expected, reading.bins, reading.level, reading.null)
     proposals["kind"] = np.where(reading.level > reading.background, GAIN, DELETION)
-    stepped, odds = _judge_by_depth(proposals[support > _MIN_DEPTH_SUPPORT], evidence, move=True, steps=steps)
+    stepped, odds = _judge_by_depth(proposals[support > MIN_DEPTH_SUPPORT], evidence, move=True, steps=steps)
 
     bases = len(depth.track.state) * depth.noise.bin_size
-    odds += boundaries.find_sites(stepped, found, bases)
+    # A junction that a likely event accounts for says nothing more about the depth beside it.
+    used = joined[joined_odds > 0]
+    unused = ~np.isin(found["at"], np.r_[used["start"], used["end"]]).any(axis=1)
+    odds += boundaries.find_sites(stepped, found[unused], bases)
 
-    # Two events with junctions of their own are not one with none.
-    for gain in False, True:
-        sure = joined[(joined_odds > 5) & (is_gain(joined) == gain)]
-        i, j, overlap = overlapping(stepped, sure)
-        inside = (overlap > 0.9 * sizes(sure)[j]) & (
-            np.abs(stepped["ratio"][i] - sure["ratio"][j]) < 4 * sure["error"][j]
-        )
-        filled = np.bincount(i, overlap * inside, len(stepped)) > 0.9 * sizes(stepped)
-        odds[filled & (np.bincount(i, inside, len(stepped)) > 1)] = -np.inf
-
+    odds[is_filled(stepped, joined[joined_odds > 5])] = -np.inf
     calls, odds = np.concatenate([joined, stepped]), np.r_[joined_odds, odds]
     likely = (odds > _MIN_ODDS) & (sizes(calls) >= settings.min_size)
     calls, odds = calls[likely], odds[likely]
     calls["quality"] = phred(odds)
-    calls = _select(calls, odds, depth)
+    calls = select(calls, odds, depth)
     for _, source in sources:
         agrees = matching(calls, proposals[proposals["sources"] == source]) >= 0
         calls["sources"][agrees] |= source.value
@@ -193,7 +134,7 @@ def _mscnv(evidence: Evidence, joined: Array, settings: Settings) -> Array:
     fits = (beyond <= reach) & (is_gain(regions)[region] == is_gain(joined)[event])
     fits &= (joined["fragments"] >= settings.mscnv_min_fragments)[event] & (odds > _MIN_ODDS)[event]
     region, event = region[fits], np.unique(event[fits])
-    confirmed = _select(joined[event], odds[event], evidence.depth)
+    confirmed = select(joined[event], odds[event], evidence.depth)
     confirmed["sources"] |= Source.OCSVM.value
     boundaries.snap_to_clips(confirmed, evidence.rows, len(evidence.depth.track.state) * evidence.depth.noise.bin_size)
     dropped = np.delete(regions, region)
