@@ -15,7 +15,7 @@ from cnvscale.methods.calls import is_gain, sizes
 from cnvscale.methods.sharing import carries
 from cnvscale.output.names import file_stem, provenance
 from cnvscale.output.qc import MEASURES
-from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns
+from cnvscale.output.view import LOCUS_POINTS, CohortView, SampleView, allele_counts, call_columns
 
 # These keep a report under 10 MB. The VCF has every call.
 MOST_CALLS = 8000
@@ -84,7 +84,7 @@ def _page(kind: str, title: str, data: dict[str, Any]) -> bytes:
 def sample_page(view: SampleView) -> bytes:
     genome, result, overview = view.genome, view.result, view.overview
     model, size = result.fit.model, genome.bin_size
-    calls = result.calls[view.drawn]
+    calls, edges = result.calls[view.drawn], view.loci.edges
     known = np.flatnonzero(~np.isnan(overview.ratio))
     middles = (overview.edges[known] + overview.edges[known + 1]) // 2
     reads = view.reads[np.argsort(view.reads["call"], kind="stable")]
@@ -108,7 +108,9 @@ def sample_page(view: SampleView) -> bytes:
             "normal": _packed(model.copies_at(genome, middles)),
         },
         "loci": {
-            "edges": _packed(view.loci.edges, "<u4"),
+            "steps": _packed(
+                np.column_stack([edges[:, [0, LOCUS_POINTS // 2, -1]], np.diff(edges).max(axis=1)]), "<u4"
+            ),
             "ratio": _packed(_ratio_codes(view.loci.ratio)),
             "mapq": _packed(np.nan_to_num(view.loci.mapq, nan=_UNKNOWN)),
         },

@@ -114,7 +114,11 @@ def connect(
             stack.enter_context(_quiet())
         if given is None:
             stack.enter_context(dask.config.set(_LEAN | (_NO_PAGES if dashboard is None else {})))
-            cluster = stack.enter_context(_start(settings, dashboard, remote_files=remote_files))
+            try:
+                cluster = stack.enter_context(_start(settings, dashboard, remote_files=remote_files))
+            except RuntimeError as error:
+                cause = error.__cause__ or error
+                raise CnvscaleError(f"the local cluster did not start ({cause}); check Dask's settings") from None
             yield stack.enter_context(Client(cluster, set_as_default=False))
             return
         client = given if isinstance(given, Client) else stack.enter_context(_join(given))

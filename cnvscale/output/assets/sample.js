@@ -1,14 +1,18 @@
 const POINTS = 60;
 const calls = rowsOf(data.calls), m = data.measures;
 const overview = { bin: unpack(data.overview.bin, Uint32Array), ratio: unpack(data.overview.ratio), normal: unpack(data.overview.normal) };
-const loci = { edges: unpack(data.loci.edges, Uint32Array), ratio: unpack(data.loci.ratio), mapq: unpack(data.loci.mapq) };
+const loci = { steps: unpack(data.loci.steps, Uint32Array), ratio: unpack(data.loci.ratio), mapq: unpack(data.loci.mapq) };
 const reads = { ends: unpack(data.reads.ends, Int32Array), kind: unpack(data.reads.kind) };
 const WHOLE = [0, Math.max(...data.contigs.end)];
 let view = WHOLE, shown = [], chosen = null, genome = null;
 
 const levelOf = (call) => call.depth_ratio * call.normal;
 const stopOf = (call) => call.flat + call.end - call.start;
-const edgesOf = (call) => Array.from(loci.edges.subarray(call.index * (POINTS + 1), (call.index + 1) * (POINTS + 1)), (bin) => bin * data.binSize);
+
+function edgesOf(call) {
+  const [first, middle, last, step] = loci.steps.subarray(4 * call.index, 4 * call.index + 4);
+  return Array.from({ length: POINTS + 1 }, (_, i) => Math.min(Math.max(middle + step * (i - POINTS / 2), first), last) * data.binSize);
+}
 
 function drawCall(c, call) {
   const middle = c.x((call.flat + stopOf(call)) / 2), y = c.y(levelOf(call));
