@@ -71,9 +71,12 @@ def survey(reader: Reader, intervals: Array) -> bytes:
     return records.pack(records.flatten(found))
 
 
-def _coarse_sample(found: Survey, expected: Array, size: int) -> Coarse:
+def _coarse_sample(found: Survey, expected: Array, size: int, source: str) -> Coarse:
     grid = np.r_[np.arange(0, len(expected), size), len(expected)]
-    return coarsen(found.reads * (expected > 0), expected, found.mapq_sum, grid, grid[:1], size)
+    coarse = coarsen(found.reads * (expected > 0), expected, found.mapq_sum, grid, grid[:1], size)
+    if not len(coarse.ratio):
+        raise CnvscaleError(f"{source}: no bin of that size has enough usable depth; give a smaller --bin-size")
+    return coarse
 
 
 def fit(context: tuple[Reader, Settings, Array, str | None], packed: list[bytes]) -> Fitted:
@@ -107,11 +110,11 @@ def fit(context: tuple[Reader, Settings, Array, str | None], packed: list[bytes]
     expected = fitted.curve[found.gc_class] * found.bias * share * (found.state == track.USABLE)
     search, normal, outliers = None, 1.0, None
     if settings.method != "mscnv":
-        coarse = _coarse_sample(found, expected, _coarse_size("otsu", genome, settings))
+        coarse = _coarse_sample(found, expected, _coarse_size("otsu", genome, settings), source)
         search = breakpoints.fit_search(coarse.ratio, coarse.edges, settings)
         normal = otsu.shortest_interval_middle(coarse.ratio, settings.otsu_normal_share)
     if settings.method != "otsu":
-        coarse = _coarse_sample(found, expected, _coarse_size("mscnv", genome, settings))
+        coarse = _coarse_sample(found, expected, _coarse_size("mscnv", genome, settings), source)
         smooth = total_variation(coarse.ratio, coarse.edges, settings.mscnv_lambda)
         outliers = ocsvm.fit_outliers(smooth, coarse.mapq, settings)
     return Fitted(fitted, masked, search, normal, outliers)

@@ -107,7 +107,7 @@ def store_annotations(store: Store, counts: Counts) -> ReferenceSummary:
 def store_sample(store: Store, sample: Sample, counts: Counts) -> ScanSummary:
     table, values = counts.columns[sample.name]
     reads = np.nan_to_num(_spread_out(table, values, store.genome), nan=-1).astype(np.int64)
-    tracks = np.stack([reads, np.zeros_like(reads), 60 * reads.clip(0)])
+    tracks = np.stack([reads, np.zeros_like(reads), np.full_like(reads, -1)])
     inserts, rows = np.zeros((1, evidence.MAX_INSERT + 1), np.int32), np.zeros(0, evidence.ROW)
     blocks = [write_block(store, sample, i, tracks[:, a:b], {}, inserts, rows) for i, (a, b) in enumerate(store.blocks)]
     return summarise(store, sample, blocks)

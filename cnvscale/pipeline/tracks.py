@@ -97,7 +97,7 @@ class Reader:
             bias = mappability / np.float32(100) * (1 if bias is None else bias)
         if covered(self.masked, np.array([start]), np.array([stop]))[0]:
             state[painted(self.masked, start, stop)] = track.EXCLUDED
-        mapq_sum = raw["mapq_sum"][own] if mapq else None
+        mapq_sum = raw["mapq_sum"][own].clip(0) if mapq else None
         return Bins(start, self.edges(start, stop), raw["reads"][own], mapq_sum, state, gc_class[own], bias)
 
     def corrected(self, bins: Bins, model: Model) -> Track:
@@ -126,4 +126,6 @@ class Reader:
                 raw = running_total(bins.reads.clip(0), np.int64), running_total(bins.mapq_sum, np.int64)
                 columns += [values[stops] - values[starts] for values in raw]
             totals[inside] += np.column_stack(columns)
+        if not self.scan.totals:
+            totals[:, 4:] = np.nan  # a count table knows no MAPQ
         return totals

@@ -28,7 +28,7 @@ VARIABLES = {
     "bin_mappability": Variable(("bin",), "u1", 100, "Mappability in percent, where a count table gave it"),
     "reads": Variable(("sample", "bin"), "<i4", -1, "Reads whose middle lies in the bin; -1 if not known"),
     "ambiguous_reads": Variable(("sample", "bin"), "<i4", -1, "Those of them with a MAPQ under min_mapq"),
-    "mapq_sum": Variable(("sample", "bin"), "<i4", -1, "The sum of their MAPQ, each capped at 60"),
+    "mapq_sum": Variable(("sample", "bin"), "<i4", -1, "The sum of their MAPQ, each capped at 60; -1 for counts"),
     "cohort/sample_name": Variable(("sample",), "str", "", "The samples that were called together"),
     "cohort/site_contig": Variable(("site",), "str", "", "The site's contig"),
     "cohort/site_start": Variable(("site",), "<i8", -1, "Its start, 0-based"),
