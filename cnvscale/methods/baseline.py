@@ -1,4 +1,4 @@
-"""The depth of the normal copy number, and the sex that the sex chromosomes show against it."""
+"""The depth of the normal copy number."""
 
 import numpy as np
 
@@ -32,12 +32,3 @@ def normal_level(ratios: Array) -> float:
             # Two levels tie. One lost copy explains a doubling between them; one gained copy explains less.
             level = max(level, rival) if abs(rival - level) > np.log(1.55) else min(level, rival)
     return float(np.exp(level))
-
-
-def has_two_kinds(major: float | None, minor: float | None, ploidy: int) -> bool | None:
-    """Whether the sample is XY or ZW, from the depth ratios of X or Z and of Y or W. None stands for unknown."""
-    if minor is not None and minor > 0.1 / ploidy:  # a tumour may keep little of its Y
-        return True
-    if minor is not None and major is not None:
-        return False
-    return major < 0.75 if major is not None and ploidy > 1 else None

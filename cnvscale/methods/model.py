@@ -8,14 +8,13 @@ import numpy as np
 from cnvscale.arrays import NO_INTERVALS, Array, covered, painted, pooled, spread, union
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
-from cnvscale.methods import baseline, gc
+from cnvscale.methods import baseline, gc, sexes
 from cnvscale.methods.noise import Noise, measured, neighbour_dispersions
 from cnvscale.methods.partition import DISTINCT, propose_edges
 from cnvscale.methods.track import USABLE
 
 SAMPLED_WINDOWS = 600
 _SEX_WINDOWS = 100
-_SEXES = {"X": ("Y", "female", "male"), "Z": ("W", "male", "female")}
 
 
 class NoDepthError(Exception):
@@ -149,41 +148,23 @@ def fit(
     noise = _fit_noise(reads, expected, counting, genome)
     by_gc = np.stack([gc.depth_by_class(reads, due, gc_class) for due in (level * bias, expected)])
 
-    def ratio_on(where: Array) -> float | None:
+    def ratio_of(sex_contig: int) -> float | None:
+        shared = covered(genome.pseudoautosomal(sex_contig), survey.bins, survey.bins + 1) > 0
+        where = usable & (contig == sex_contig) & ~shared
         due = curve[survey.gc_class[where]] * survey.bias[where]
         if due.sum() < 50:
             return None
         return float(np.median(baseline.stretch_ratios(survey.reads[where][due > 0], due[due > 0], level)))
 
-    paired = silent = NO_INTERVALS
-    major_name = next((name for name in _SEXES if name in genome.sex_contigs), None)
-    if major_name:
-        minor_name, same, mixed = _SEXES[major_name]
-        major, minor = genome.sex_contigs[major_name], genome.sex_contigs.get(minor_name)
-        paired = genome.pseudoautosomal(major)
-        silent = NO_INTERVALS if minor is None else genome.pseudoautosomal(minor)
-        own = usable & (covered(union(np.r_[paired, silent]), survey.bins, survey.bins + 1) == 0)
-        if sex is None and has_autosomes:
-            major_ratio = ratio_on(own & (contig == major)) if has_reads[major] else None
-            minor_ratio = ratio_on(own & (contig == minor))
-            # An empty Y tells nothing if other chromosomes are empty too.
-            others = ~genome.accessory & (np.arange(len(copies)) != minor)
-            if (
-                genome.lengths[others & ~has_reads].sum() > 0.02 * genome.lengths[others].sum()
-                and (minor_ratio or 0) < 0.05
-            ):
-                minor_ratio = None
-            two_kinds = baseline.has_two_kinds(major_ratio, minor_ratio, settings.ploidy)
-            sex = None if two_kinds is None else mixed if two_kinds else same
-        half = (settings.ploidy + 1) // 2
-        if sex == mixed:
-            copies[major] = half * has_reads[major]
-            if not has_autosomes:
-                curve *= settings.ploidy / half
-        if minor is not None and (sex or has_autosomes):
-            copies[minor] = half * (sex == mixed and has_reads[minor])
-        # Where Y's copy is not masked in the reference, the reads are shared out between the two.
-        on_both = survey.reads[covered(silent, survey.bins, survey.bins + 1) > 0]
-        if not has_reads[major] or (len(on_both) and np.mean(on_both) > 0.1 * level):
-            paired, silent = NO_INTERVALS, union(np.r_[paired, silent])
-    return Model(curve, noise, settings.ploidy, sex or "", copies, paired, silent, by_gc)
+    if sex is None and has_autosomes:
+        sex = sexes.infer(genome, has_reads, ratio_of, settings.ploidy)
+    karyotype = sexes.karyotype(genome, copies, sex, settings.ploidy, has_autosomes=has_autosomes)
+    # With no autosome, the level that was fitted is that of a sex chromosome.
+    if not has_autosomes and karyotype.copies.any():
+        curve *= settings.ploidy / karyotype.copies.max()
+    # Where Y's copy is not masked in the reference, the reads are shared out between the two.
+    paired, silent = karyotype.paired, karyotype.silent
+    on_both = survey.reads[covered(silent, survey.bins, survey.bins + 1) > 0]
+    if len(on_both) and np.mean(on_both) > 0.1 * level:
+        paired, silent = NO_INTERVALS, union(np.r_[paired, silent])
+    return Model(curve, noise, settings.ploidy, karyotype.sex, karyotype.copies, paired, silent, by_gc)

@@ -133,6 +133,12 @@ def has_bias(store: Store, name: str) -> bool:
     return store.fields(f"bias/{name}/summary") is not None
 
 
+def remove_other_biases(store: Store, in_use: set[str]) -> None:
+    for name in set((store.root / "records/bias").names()) - in_use:
+        (store.root / "records/bias" / name / "summary").remove()  # first, so that what is left never reads as whole
+        (store.root / "records/bias" / name).remove_folder()
+
+
 def open_panel(root: Location, ours: Genome) -> tuple[Store, str]:
     """A finished cohort's store, and the name of its bias."""
     opened = open_store(root) or open_store(root / STORE_NAME)

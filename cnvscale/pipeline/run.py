@@ -88,6 +88,8 @@ def _call_and_write(
         "about": about,
     }
     store.put("run", record | genes)
+    if len(readers) > 1 or bias:
+        joint.remove_other_biases(store, {bias, *(sample.reader.bias for sample in called.values())})
     return record | genes
 
 

@@ -5,7 +5,7 @@ no reference is read, and none can be downloaded.
 """
 
 import ctypes
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import ExitStack
 from typing import Any
 
@@ -91,7 +91,7 @@ def header_text(path: str) -> bytes:
         return _header_text(_opened(path, stack)[1]) or b""
 
 
-def bam_records(path: str, buffer: Array) -> Iterator[int]:
+def bam_records(path: str, buffer: Array) -> Generator[int, None, None]:
     """Fill the byte buffer with one batch of whole records after another, and give the size of each."""
     with ExitStack() as stack:
         file, header = _opened(path, stack)

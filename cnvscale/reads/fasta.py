@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -140,9 +141,9 @@ def _inflated(file: Location, size: int, blocks: list[tuple[int, int]]) -> Itera
             raise bgzf.BgzfError
 
 
-def _build_index(pieces: Iterator[bytes]) -> list[list[str | int]]:
+def _build_index(pieces: Iterator[bytes]) -> list[list[Any]]:
     """The rows of a .fai."""
-    rows: list[list] = []  # type: ignore[type-arg]
+    rows: list[list[Any]] = []
     base, rest, in_sequence = 0, b"", False
     for piece in pieces:
         data, at = rest + piece, 0
@@ -184,7 +185,7 @@ def open_fasta(file: Location) -> Fasta:
         ):
             raise CnvscaleError(f"{file}: this is not a FASTA; give the reference that the reads were aligned to")
         if fai is not None and (gzi is not None or not packed):
-            rows: list = [line.split("\t")[:5] for line in fai.decode().splitlines() if line]  # type: ignore[type-arg]
+            rows: list[list[Any]] = [line.split("\t")[:5] for line in fai.decode().splitlines() if line]
             blocks = np.r_[0, 0, np.frombuffer(gzi[8:], "<i8")].reshape(-1, 2) if gzi else None
         else:
             found: list[tuple[int, int]] = []

@@ -97,7 +97,7 @@ class Scan:
         try:
             with (
                 self.alignments.as_cram_file(data for _, data in file.stream(first, last)) as path,
-                closing(cram.bam_records(path, self.buffer)) as batches,  # type: ignore[type-var]
+                closing(cram.bam_records(path, self.buffer)) as batches,
             ):
                 for size in batches:
                     self._make_room(size // 9 + walker.MAX_ROWS_PER_BIN)
