@@ -30,7 +30,7 @@ def report(title, found, against):
         [name, round(u.wall, 2), round(u.cpu, 1), round(u.megabytes), round(u.wall / found[against].wall, 2)]
         for name, u in found.items()
     ]
-    print_table(title, ["", "wall s", "CPU s", "MB", f"wall over {against}'s"], rows)
+    print_table(title, ["", "wall s", "CPU s", "MB", f"wall over that of {against}"], rows)
 
 
 def stage_times(path, out):

@@ -126,13 +126,15 @@ def _mscnv(evidence: Evidence, joined: Array, settings: Settings) -> Array:
     regions["quality"] = phred(odds)
     odds = _judge_by_junctions(joined, evidence)[0]
     joined["quality"] = phred(odds)
+    # Before the overlaps are listed, since each chimera spans thousands of regions.
+    likely = (joined["fragments"] >= settings.mscnv_min_fragments) & (odds > _MIN_ODDS)
+    joined, odds = joined[likely], odds[likely]
     region, event, _ = overlapping(regions, joined)
     reach = np.where(joined["precise"], settings.mscnv_split_reach, settings.mscnv_pair_reach)[event]
     beyond = np.maximum(
         regions["start"][region] - joined["start"][event], joined["end"][event] - regions["end"][region]
     )
     fits = (beyond <= reach) & (is_gain(regions)[region] == is_gain(joined)[event])
-    fits &= (joined["fragments"] >= settings.mscnv_min_fragments)[event] & (odds > _MIN_ODDS)[event]
     region, event = region[fits], np.unique(event[fits])
     confirmed = select(joined[event], odds[event], evidence.depth)
     confirmed["sources"] |= Source.OCSVM.value

@@ -2,6 +2,7 @@
 
 import json
 import re
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
@@ -33,6 +34,7 @@ def without_markup(text: str) -> str:
     return _percent_encoded(text, r"""[<>&"'%]""")
 
 
+@lru_cache  # a table repeats the same few words
 def cell(text: str) -> str:
     """For a tab-separated table, in which a spreadsheet must find no formula and a parser no comment."""
     text = re.sub(r"[\x00-\x1f]", " ", text)
