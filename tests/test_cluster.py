@@ -6,10 +6,13 @@ import re
 import signal
 import subprocess
 
+import distributed
 import psutil
 import pytest
 from services import Cluster, kill, process
 from support import COMMAND, command, free_port, records, wait_until
+
+import cnvscale
 
 
 def arguments(clean, out, *more):
@@ -79,6 +82,16 @@ def test_a_lost_worker_costs_nothing_and_a_lost_scheduler_is_said(clean, tmp_pat
             assert f"dashboard: http://127.0.0.1:{cluster.dashboard_port}/" in said and "Traceback" not in said
     assert same_records(clean, tmp_path / "a")
     assert running.returncode == 1 and "the scheduler was lost" in said
+
+
+def test_a_request_that_breaks_before_the_client_knows_is_said(clean, tmp_path, monkeypatch):
+    def broken(*_):
+        raise distributed.comm.CommClosedError
+
+    with Cluster(tmp_path) as cluster, distributed.Client(cluster.address) as client:
+        monkeypatch.setattr(client, "gather", broken)
+        with pytest.raises(cnvscale.CnvscaleError, match="the scheduler was lost"):
+            cnvscale.call(clean.bam, reference=clean.fasta, out=tmp_path / "out", client=client)
 
 
 def test_other_versions_are_refused(clean, tmp_path):

@@ -11,12 +11,14 @@ from contextlib import ExitStack, contextmanager
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster
+from distributed.comm.core import CommClosedError
 
 from cnvscale.config import Settings
 from cnvscale.errors import CnvscaleError
 from cnvscale.storage import redacted
 
 LOOPBACK = "127.0.0.1"
+SCHEDULER_LOST = "the scheduler was lost; run the same command again to go on"
 PACKAGES = ("cnvscale", "dask", "distributed", "numba", "numcodecs", "numpy", "pysam", "scikit-learn", "scipy", "zarr")
 # The kernels release the GIL but the steps between them do not, so beyond a few threads processes do better.
 _THREADS_PER_PROCESS = 4
@@ -122,8 +124,11 @@ def connect(
             yield stack.enter_context(Client(cluster, set_as_default=False))
             return
         client = given if isinstance(given, Client) else stack.enter_context(_join(given))
-        if not client.nthreads():
-            logging.getLogger("cnvscale").info("waiting for the scheduler's first worker")
-            client.wait_for_workers(1)
-        _check_versions(client)
-        yield client
+        try:
+            if not client.nthreads():
+                logging.getLogger("cnvscale").info("waiting for the scheduler's first worker")
+                client.wait_for_workers(1)
+            _check_versions(client)
+            yield client
+        except CommClosedError:  # a request may fail before the client's status shows the loss
+            raise CnvscaleError(SCHEDULER_LOST) from None

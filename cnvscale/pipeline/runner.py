@@ -15,6 +15,7 @@ import deflate
 from distributed import Client, Future, KilledWorker, fire_and_forget
 
 from cnvscale.errors import CnvscaleError
+from cnvscale.pipeline.cluster import SCHEDULER_LOST
 from cnvscale.pipeline.progress import Progress
 
 C = TypeVar("C")
@@ -103,7 +104,7 @@ class Runner:
             self.check()
             if self.client.status == "running":
                 raise
-            self.stop(CnvscaleError("the scheduler was lost; run the same command again to go on"))
+            self.stop(CnvscaleError(SCHEDULER_LOST))
             self.check()
         finally:
             for future in futures:
