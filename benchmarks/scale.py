@@ -13,7 +13,7 @@ from services import Cluster
 
 import cnvscale
 from cnvscale.genome import Genome
-from cnvscale.methods import evidence
+from cnvscale.methods.events import evidence
 from cnvscale.pipeline import runner
 from cnvscale.pipeline.progress import Progress
 from cnvscale.pipeline.reference import record_reference, write_annotations

@@ -5,7 +5,12 @@ from typing import Any, TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-# NumPy's stubs type most arithmetic on arrays as Any.
+Ints: TypeAlias = NDArray[np.signedinteger[Any]]
+Bytes: TypeAlias = NDArray[np.uint8]
+Floats: TypeAlias = NDArray[np.floating[Any]]
+Numbers: TypeAlias = NDArray[np.integer[Any] | np.floating[Any]]
+Flags: TypeAlias = NDArray[np.bool_]
+Records: TypeAlias = NDArray[np.void]  # with named fields
 Array: TypeAlias = NDArray[Any] | Any
 
 NO_INTERVALS: Array = np.empty((0, 2), np.int64)
@@ -83,3 +88,29 @@ def softmax(logs: Array) -> tuple[Array, Array]:
     weights = np.exp(logs - top)
     total = weights.sum(axis=-1, keepdims=True)
     return weights / total, (top + np.log(total))[..., 0]
+
+
+def run_sums(values: Numbers, starts: Ints) -> Floats:
+    """The sum from each start to the next, along the first axis."""
+    return np.add.reduceat(values, starts, dtype=np.float64)
+
+
+def run_lengths(starts: Ints, total: int) -> Ints:
+    return np.diff(np.r_[starts, total])
+
+
+def moving_mean(values: Floats, size: int) -> Floats:
+    """Centred, along the last axis. Beyond the ends the values are 0."""
+    from scipy.ndimage import uniform_filter1d  # only cohorts need it
+
+    return uniform_filter1d(values, size, mode="constant")
+
+
+def weighted_quantile(values: Floats, weights: Floats, share: float = 0.5) -> float:
+    return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
+
+
+def best_of_each(groups: Ints, *keys: Numbers) -> Ints:
+    """For each group, the index of its member with the least keys; the first key counts most."""
+    order = np.lexsort((*reversed(keys), groups))
+    return order[run_starts(groups[order])]

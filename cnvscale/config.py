@@ -12,7 +12,7 @@ from cnvscale.errors import CnvscaleError
 
 
 def setting(default: Any, kind: type, meaning: str, allowed: tuple[Any, ...] = (), *, common: bool = False) -> Any:
-    """`allowed` holds the choices of a text setting, or the least and greatest value of a number."""
+    """`allowed` holds the choices of a text setting, if it has any, or the least and greatest value of a number."""
     metadata = {"kind": kind, "meaning": meaning, "allowed": allowed, "common": common}
     return dataclasses.field(default=default, metadata=metadata)
 
@@ -25,14 +25,20 @@ class Settings:
     )
     sex: str | None = setting(None, str, "the samples' sex; unset: inferred", ("female", "male"), common=True)
     ploidy: int = setting(2, int, "copies of a normal autosome", (1, 12), common=True)
+    tumour: bool | None = setting(None, bool, "the samples are tumours; also spelled tumor", common=True)
     purity: float | None = setting(None, float, "share of tumour cells; unset: estimated", (0.01, 1), common=True)
     min_size: int = setting(250, int, "shortest call, in bp", (50, 10**9))
     min_quality: float = setting(5.0, float, "least QUAL of a PASS call", (0, 999))
     min_cohort: int = setting(6, int, "non-tumour samples needed to learn a shared depth bias", (2, 10**6))
 
     combined_without: str | None = setting(
-        None, str, "a source of candidates to leave out", ("viterbi", "otsu", "ocsvm", "junctions")
+        None, str, "a step to leave out, to measure it", ("viterbi", "classes", "otsu", "ocsvm", "junctions")
     )
+
+    x_contig: str | None = setting(None, str, "the contig that is X; unset: by name")
+    y_contig: str | None = setting(None, str, "the contig that is Y; unset: by name")
+    autosomes: str | None = setting(None, str, "contigs, with commas, to call as autosomes whatever their names")
+    skip_contigs: str | None = setting(None, str, "contigs, with commas, not to call")
 
     min_mapq: int = setting(10, int, "a read below this MAPQ is ambiguous; changing it scans again", (0, 60))
     block_size: int = setting(8_000_000, int, "bp per scan task and chunk of a new store", (1000, 10**9))
@@ -66,6 +72,7 @@ class Settings:
             raise CnvscaleError(f"setting bin_size: {self.bin_size} is not a multiple of 100 bp; round it")
 
     def updated(self, values: Mapping[str, Any]) -> Self:
+        values = {"tumour" if name == "tumor" else name: value for name, value in values.items()}
         known = [field.name for field in dataclasses.fields(self)]
         for name in values:
             if name not in known:
@@ -86,6 +93,8 @@ def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
         if isinstance(value, bool):
             return value
         wanted = "true or false"
+    elif kind is str and not allowed:
+        return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
     elif kind is str:
         if str(value).strip().lower() in allowed:
             return str(value).strip().lower()

@@ -1,6 +1,5 @@
-"""The contigs, laid end to end on one flat axis of bins, and what their names and lengths tell."""
+"""The contigs, laid end to end on one flat axis of bins."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -8,16 +7,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from cnvscale.arrays import Array, running_total, spread, union
+from cnvscale.arrays import Array, Flags, Ints, running_total, spread, union
 
 BIN_SIZE = 100
-
-_ACCESSORY = re.compile(
-    r"^(chr)?(m|mt|mito|mtdna|pt|pltd|c|ebv)$|mitochondri|chloroplast|_(alt|fix|decoy|random|patch|hap\d+)$"
-    r"|^chrun|^hla-|^hs3[78]d\d|^hschr|^(gl000|ki270)\d{3}\.\d$|^nc_(012920|007605|001807)|^phix",
-    re.IGNORECASE,
-)
-_SEX_NAMES = {"x": "X", "y": "Y", "z": "Z", "w": "W", "nc_000023": "X", "nc_000024": "Y"}
 
 # By contig length: GRCh37, GRCh38 and CHM13 v2. From the Genome Reference and T2T consortia.
 _PSEUDOAUTOSOMAL = {
@@ -30,12 +22,7 @@ _PSEUDOAUTOSOMAL = {
 }
 
 
-def is_accessory(name: str) -> bool:
-    """Whether the name is that of an organelle, a decoy, an alt or another contig with no fixed copy number."""
-    return _ACCESSORY.search(name) is not None
-
-
-def _plain(name: str) -> str:
+def plain_name(name: str) -> str:
     name = name.lower().removeprefix("chr")
     return "mt" if name == "m" else name
 
@@ -45,9 +32,9 @@ def match_names(names: Sequence[str], known: Sequence[str]) -> Array:
     exact = {name: i for i, name in enumerate(known)}
     found = np.array([exact.get(name, -1) for name in names], np.int64)
     if (found < 0).any():
-        loose = {_plain(name): i for i, name in enumerate(known)}
+        loose = {plain_name(name): i for i, name in enumerate(known)}
         for i in np.flatnonzero(found < 0).tolist():
-            found[i] = loose.get(_plain(names[i]), -1)
+            found[i] = loose.get(plain_name(names[i]), -1)
     return found
 
 
@@ -76,32 +63,15 @@ class Genome:
         return int(self.offsets[-1])
 
     @property
-    def window(self) -> int:
-        """Bins in a window, the unit in which coverage is summarised and sampled."""
+    def tile(self) -> int:
+        """Bins in a tile, the unit in which coverage is summarised and surveyed."""
         return max(100_000 // self.bin_size, 50)
 
-    @cached_property
-    def accessory(self) -> Array:
-        """Alone in its genome, a contig is called whatever its name."""
-        flags = np.array([is_accessory(name) for name in self.names])
-        return flags & ~flags.all()
-
-    @cached_property
-    def sex_contigs(self) -> dict[str, int]:
-        """The contigs that are X, Y, Z or W. Where I, II and III are contigs too, as in yeast, X can be ten."""
-        plain = [_plain(name).partition(".")[0] for name in self.names]
-        found = {_SEX_NAMES[name]: i for i, name in enumerate(plain) if name in _SEX_NAMES}
-        for i in np.flatnonzero(np.isin(self.lengths, list(_PSEUDOAUTOSOMAL))):
-            found.setdefault(_PSEUDOAUTOSOMAL[self.lengths[i]][0], int(i))
-        if "ix" in plain:
-            found.pop("X", None)
-        return found
-
-    @cached_property
-    def autosomes(self) -> Array:
-        flags = ~self.accessory
-        flags[list(self.sex_contigs.values())] = False
-        return flags
+    @property
+    def human_sex_contigs(self) -> dict[str, int]:
+        """The contigs that have the length of a human X or Y."""
+        found = np.flatnonzero(np.isin(self.lengths, list(_PSEUDOAUTOSOMAL)))
+        return {_PSEUDOAUTOSOMAL[self.lengths[contig]][0]: int(contig) for contig in found[::-1]}
 
     def pseudoautosomal(self, contig: int) -> Array:
         """Bin intervals."""
@@ -149,6 +119,10 @@ class Genome:
         zero = self.offsets[contigs]
         owner, step = spread((first - zero) // size, -((zero - last) // size))
         return np.r_[(zero[owner] + step * size).clip(start), stop]
+
+    def intervals_of(self, contigs: Flags) -> Ints:
+        """Flat intervals."""
+        return union(np.column_stack([self.offsets[:-1], self.offsets[1:]])[contigs] * self.bin_size)
 
     def groups(self, size: int) -> list[tuple[int, int]]:
         """Bin ranges of whole contigs, each of about `size` bins or one contig."""

@@ -12,13 +12,14 @@ import numpy as np
 from cnvscale.arrays import Array, quotient
 from cnvscale.errors import CnvscaleError
 from cnvscale.inputs.regions import Regions, read_regions
-from cnvscale.methods import copies
 from cnvscale.methods.calls import new_calls
-from cnvscale.output.view import call_columns, genes_of
+from cnvscale.methods.segment.intervals import genotype_intervals
+from cnvscale.output.view import call_columns, genes_of, segment_columns
 from cnvscale.pipeline import views
 from cnvscale.pipeline.tracks import SPAN, Reader
 from cnvscale.storage import Location
 from cnvscale.store.contents import Sample, SampleResult
+from cnvscale.store.panels import find_panel
 from cnvscale.store.store import STORE_NAME, Store, open_store
 
 if TYPE_CHECKING:
@@ -88,6 +89,16 @@ class Results:
         columns = {"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, genes))
         return pd.DataFrame(columns)[1:].reset_index(drop=True)
 
+    @cached_property
+    def segments(self) -> "pd.DataFrame":
+        """The segments that cover every called contig of every sample."""
+        import pandas as pd
+
+        tables = [segment_columns(self._result(name).segments, self._store.genome) for name in self._samples]
+        frames = [pd.DataFrame({"sample": name} | table) for name, table in zip(self._samples, tables, strict=True)]
+        numbers = {"copy_number": "Int64", "cell_fraction": float, "depth_ratio": float, "quality": float}
+        return pd.concat([frame.astype(numbers) for frame in frames], ignore_index=True)
+
     @property
     def copy_numbers(self) -> "pd.DataFrame":
         """The cohort's copy numbers, sites by samples."""
@@ -118,7 +129,9 @@ class Results:
         scan, reference = self._store.scan_summary(sample), self._store.reference()
         if scan is None or reference is None or reference.fingerprint != self._run["reference"]:
             raise CnvscaleError(f"{self._store.root}: the last run did not finish; run `cnvscale call` again")
-        return Reader(self._store, sample, scan, reference, result.fit.masked, result.fit.bias), result
+        if (panel := find_panel(self._store, result.fit.bias)) is None and result.fit.bias:
+            raise self._store.damaged(f"records/bias/{result.fit.bias}/summary")
+        return Reader(self._store, sample, scan, reference, result.fit.masked, panel), result
 
     def _range(self, region: str | None) -> tuple[int, int]:
         """In bins."""
@@ -178,16 +191,15 @@ class Results:
         def one(name: str) -> "pd.DataFrame":
             reader, result = self._reader(name)
             model = result.fit.model
-            observed, expected, usable = reader.sums(bins, model).T
-            ratio, error = quotient(observed, expected, np.nan), model.noise.error(observed, expected, usable)
-            normal = model.copies_at(genome, bins.sum(axis=1) // 2)
-            number, quality = copies.genotype_intervals(intervals, ratio, error, normal, result.calls, result.purity)
+            sums = reader.measure(bins, model).sums
+            found = genotype_intervals(intervals, sums, result.segments, model.noise, result.purity.value or 1)
             values = {
-                "copy_number": pd.array(number, "Int64"),
-                "quality": pd.array(quality, "Int64"),
-                "depth_ratio": ratio.round(3),
-                "normal_copies": normal,
-                "usable_share": (usable / np.diff(bins)[:, 0]).round(2),
+                "copy_number": pd.array(found.copies, "Int64"),
+                "quality": pd.array(found.quality, "Int64"),
+                "depth_ratio": quotient(sums.observed, sums.expected, np.nan).round(3),
+                "normal_copies": model.karyotype.copies_at(genome, bins.sum(axis=1) // 2),
+                "usable_share": (sums.bins / np.diff(bins)[:, 0]).round(2),
+                "cell_fraction": found.fraction.round(2),
             }
             return pd.DataFrame(where | {"sample": name} | values)
 
@@ -222,8 +234,9 @@ class Results:
                 (result.calls["filters"] == 0) & (result.calls["start"] < flat[1]) & (result.calls["end"] > flat[0])
             ]
             reads = views.locus_reads(reader, calls, start, stop) if is_locus else None
-            normal = result.fit.model.copies_at(genome, edges[:-1])
-            panels.append(plot.Panel(name, views.profile(reader, result.fit.model, edges), normal, calls, reads))
+            normal = result.fit.model.karyotype.copies_at(genome, edges[:-1])
+            segments = result.segments[(result.segments["start"] < flat[1]) & (result.segments["end"] > flat[0])]
+            panels.append(plot.Panel(name, views.profile(reader, result.fit.model, edges), normal, segments, calls, reads))
         drawn = plot.figure(panels, genome, *flat)
         for file in files:
             file.write(plot.encode(drawn, file.name.rpartition(".")[2].lower(), self.about))

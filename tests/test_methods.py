@@ -14,7 +14,7 @@ from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods import baseline, breakpoints, cohort, gc, noise, ocsvm, otsu, partition, track
 from cnvscale.methods.calls import new_calls, overlapping
-from cnvscale.methods.denoise import total_variation
+from cnvscale.methods.papers.denoise import total_variation
 from cnvscale.methods.merging import merge_neighbours
 
 seeds = st.integers(0, 10**6)

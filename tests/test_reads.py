@@ -13,7 +13,7 @@ from support import SHARED, needs_shared
 
 from cnvscale import storage
 from cnvscale.errors import CnvscaleError
-from cnvscale.methods.evidence import CLIP, LEFT, PAIR, RIGHT, SPLIT
+from cnvscale.methods.events.evidence import CLIP, LEFT, PAIR, RIGHT, SPLIT
 from cnvscale.reads import bgzf as bgzf_reader
 from cnvscale.reads.fasta import open_fasta
 from cnvscale.storage import Location

@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("-o", "--out", required=True, help="output folder, or s3:// or gs:// prefix")
     add("-r", "--reference", metavar="FASTA", help="the reference that the reads were aligned to")
     add("--no-reference", action="store_true", help="do without GC correction and known gaps")
-    add("--samples", metavar="SHEET", help="CSV or TSV with path, and optionally name, sex, normal and purity")
+    add("--samples", metavar="SHEET", help="CSV or TSV with path, and optionally name, sex, tumour, normal and purity")
     add("--normal", action="append", metavar="BAM", help="the matched normal of the inputs")
     add("--region", action="append", help="report only calls in chr:start-end or a BED; repeatable")
     add("--exclude", action="append", metavar="BED", help="ignore these intervals; repeatable")
@@ -36,12 +36,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     for field in dataclasses.fields(Settings):
         about = field.metadata
         text = about["meaning"] + ("" if field.default is None else f" (default: {field.default})")
-        how: dict[str, Any] = {"metavar": "|".join(about["allowed"]) if about["kind"] is str else "N"}
+        how: dict[str, Any] = {"metavar": "|".join(about["allowed"]) or "CONTIG" if about["kind"] is str else "N"}
         if about["kind"] is bool:
             how = {"action": argparse.BooleanOptionalAction}
-        groups[about["common"]].add_argument(
-            "--" + field.name.replace("_", "-"), help=text, default=argparse.SUPPRESS, **how
-        )
+        spellings = ["--" + field.name.replace("_", "-"), *["--tumor"] * (field.name == "tumour")]
+        groups[about["common"]].add_argument(*spellings, help=text, default=argparse.SUPPRESS, **how)
 
 
 def print_summary(results: "cnvscale.Results", out: str, seconds: float) -> None:
@@ -51,6 +50,9 @@ def print_summary(results: "cnvscale.Results", out: str, seconds: float) -> None
     print_table(_SUMMARY, [[row[name] for name in _SUMMARY] for row in rows[:_MOST_ROWS]])
     if len(rows) > _MOST_ROWS:
         print(f"and {len(rows) - _MOST_ROWS} more, in cohort.qc.tsv")
+    for row in rows[:_MOST_ROWS]:
+        if row.get("note"):
+            print(printable(f"{row['sample']}: {row['note']}"))
     if outliers := [f"{row['sample']} ({row['outlier']})" for row in rows if row["outlier"]]:
         print(printable(f"QC outliers: {', '.join(outliers)}"))
     print(

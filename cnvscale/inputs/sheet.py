@@ -1,4 +1,4 @@
-"""The sample sheet: a path, and optionally a name, a sex, a matched normal and a purity."""
+"""The sample sheet: a path, and optionally a name, a sex, a matched normal, a purity and whether it is a tumour."""
 
 import re
 from dataclasses import dataclass
@@ -13,8 +13,11 @@ _COLUMNS = {
     "sex": ("sex", "gender"),
     "purity": ("purity", "tumour_purity", "tumor_purity"),
     "normal": ("normal", "matched_normal", "normal_name", "normal_sample"),
+    "tumour": ("tumour", "tumor", "is_tumour", "is_tumor"),
 }
 _SEXES = dict.fromkeys(("f", "female", "xx", "zw"), "female") | dict.fromkeys(("m", "male", "xy", "zz"), "male")
+_TUMOURS = dict.fromkeys(("yes", "y", "true", "1", "x", "tumour", "tumor"), True)
+_TUMOURS |= dict.fromkeys(("no", "n", "false", "0", "normal"), False)
 _BLANK = ("", "na", "n/a", "#n/a", "nan", "null", "none", "unknown", "u", ".", "-", "?")
 
 
@@ -27,6 +30,7 @@ class Request:
     sex: str | None = None
     normal: str | None = None  # a sample's name, or a path
     purity: float | None = None
+    tumour: bool | None = None
 
 
 def _beside(sheet: Location, path: str) -> str:
@@ -77,8 +81,11 @@ def read_sheet(file: Location) -> list[Request]:
         if normal.lower().partition("?")[0].endswith((".bam", ".cram")):
             normal = _beside(file, normal)
         purity = _purity(where, row.get("purity", ""))
+        tumour = row.get("tumour", "").lower()
+        if tumour not in _TUMOURS and tumour not in _BLANK:
+            raise CnvscaleError(f"{where}: tumour is {row['tumour']!r}; write yes or no, or leave it empty")
         partner = None if normal.lower() in _BLANK else normal
-        requests.append(Request(_beside(file, row["path"]), row.get("name"), _SEXES.get(sex), partner, purity))
+        requests.append(Request(_beside(file, row["path"]), row.get("name"), _SEXES.get(sex), partner, purity, _TUMOURS.get(tumour)))
     if not requests:
         raise CnvscaleError(f"{file}: lists no sample; add a row for each under the header")
     return requests

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from cnvscale.arrays import Array, spread
+from cnvscale.arrays import Array, Flags, Floats, Ints, Records, best_of_each, running_total, spread
 
 DELETION, GAIN, TANDEM, DISPERSED = range(4)
 KINDS = ("deletion", "gain", "tandem", "dispersed")
@@ -34,6 +34,7 @@ class Filter(IntFlag):
     NoPairs = 128
     Short = 256
     Partial = 512
+    Normal = 1024  # inside another event, and back at the normal copy number: a segment, but no record
 
 
 CALL = np.dtype(
@@ -55,7 +56,9 @@ CALL = np.dtype(
         ("quality", "f4"),
         ("ratio", "f4"),  # observed over expected depth
         ("error", "f4"),  # its standard error
-        ("background", "f4"),  # the ratio of the enclosing event, or 1
+        ("background", "f4"),  # the ratio of the segment or event around it
+        ("change", "f4"),  # mean copies per cell gained against the background, by depth and junction reads
+        ("change_error", "f4"),
         ("ambiguous", "f4"),  # share of bins whose reads map ambiguously
         ("normal_copies", "u1"),
         ("copies", "i4"),
@@ -80,6 +83,18 @@ def sizes(calls: Array) -> Array:
 
 def is_gain(calls: Array) -> Array:
     return calls["kind"] != DELETION
+
+
+def signs(calls: Records) -> Ints:
+    return np.where(is_gain(calls), 1, -1)
+
+
+def passes(calls: Records) -> Flags:
+    return calls["filters"] == 0
+
+
+def spans_of(calls: Records) -> Ints:
+    return np.column_stack([calls["start"], calls["end"]])
 
 
 def in_order(calls: Array) -> Array:
@@ -125,3 +140,29 @@ def matching(calls: Array, others: Array, share: float = 0.5) -> Array:
     last = good[np.r_[i[good][1:] != i[good][:-1], True]] if len(good) else good
     best[i[last]] = j[last]
     return best
+
+
+def innermost(calls: Records, starts: Ints, ends: Ints) -> Ints:
+    """For each range that no call's end cuts, the shortest call over it, or -1."""
+    first, last = np.searchsorted(starts, calls["start"]), np.searchsorted(ends, calls["end"], side="right")
+    call, piece = spread(first, last)
+    best = best_of_each(piece, sizes(calls)[call], call)
+    owner = np.full(len(starts), -1)
+    owner[piece[best]] = call[best]
+    return owner
+
+
+def mean_over(calls: Records, values: Floats, outside: float, starts: Ints, ends: Ints) -> Floats:
+    """The mean over each range of a track that has, at each base, the value of the shortest call there."""
+    if not len(calls):
+        return np.full(len(starts), outside)
+    edges = np.unique(spans_of(calls))
+    track = np.r_[values - outside, 0][innermost(calls, edges[:-1], edges[1:])]
+    totals = running_total(track * np.diff(edges))
+    inside = np.interp(ends, edges, totals) - np.interp(starts, edges, totals)
+    return (outside + inside / np.maximum(ends - starts, 1)).round(6)
+
+
+def shared_bases(calls: Records, others: Records) -> Ints:
+    """Row by row."""
+    return (np.minimum(calls["end"], others["end"]) - np.maximum(calls["start"], others["start"])).clip(0)

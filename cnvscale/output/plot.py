@@ -16,12 +16,13 @@ from matplotlib.ticker import MaxNLocator
 from cnvscale.arrays import Array
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain
-from cnvscale.methods.evidence import SPLIT
+from cnvscale.methods.events.evidence import SPLIT
 from cnvscale.output.names import provenance
 from cnvscale.output.view import Profile
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 LOSS, GAIN, DEPTH, SPLITS, PAIRS = "#0072B2", "#D55E00", "#8a94a0", "#009E73", "#CC79A7"
+SEGMENTS = "#1c2430"
 FORMATS = ("png", "svg", "pdf")
 
 
@@ -30,6 +31,7 @@ class Panel:
     name: str
     profile: Profile
     normal_copies: Array  # per point
+    segments: Array
     calls: Array
     reads: Array | None  # junction reads, for a locus
 
@@ -40,6 +42,8 @@ def _depth(axes: Axes, panel: Panel, genome: Genome) -> None:
     levels = panel.calls["ratio"] * panel.calls["normal_copies"]
     top = max(4.5, min(1.4 * levels.max(initial=0), 12 if panel.reads is None else np.inf))
     axes.plot(middles, np.minimum(copies, top * 0.99), ".", color=DEPTH, markersize=3 if len(copies) < 1000 else 1.5)
+    means = np.minimum(panel.segments["ratio"] * panel.segments["normal_copies"], top * 0.99)
+    axes.hlines(means, panel.segments["start"], panel.segments["end"], colors=SEGMENTS, linewidth=1.2, zorder=2.5)
     for gain, colour in (False, LOSS), (True, GAIN):
         calls, level = (
             panel.calls[is_gain(panel.calls) == gain],
@@ -109,7 +113,7 @@ def figure(panels: list[Panel], genome: Genome, start: int, stop: int) -> Figure
         axes.spines[["top", "right"]].set_visible(False)
     _label_positions(rows[-1], genome, start, stop, rows)
     rows[-1].set_xlim(start, stop)
-    keys = {"Loss": LOSS, "Gain": GAIN} | ({"Split read": SPLITS, "Discordant pair": PAIRS} if is_locus else {})
+    keys = {"Segment": SEGMENTS, "Loss": LOSS, "Gain": GAIN} | ({"Split read": SPLITS, "Discordant pair": PAIRS} if is_locus else {})
     handles = [Line2D([], [], color=colour, linewidth=3, label=label) for label, colour in keys.items()]
     result.legend(handles=handles, loc="upper right", ncols=len(keys), frameon=False, fontsize=9)
     return result

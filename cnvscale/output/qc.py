@@ -7,8 +7,8 @@ import numpy as np
 
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain, sizes
-from cnvscale.methods.noise import Noise
-from cnvscale.methods.partition import DISTINCT
+from cnvscale.methods.normalise.noise import DISTINCT, Noise
+from cnvscale.methods.segment.tiling import NO_DATA
 from cnvscale.output.names import provenance, without_markup
 from cnvscale.output.view import SampleView
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
@@ -18,7 +18,13 @@ MEASURES = {
     "reads": "Reads counted",
     "coverage": "Coverage",
     "sex": "Sex",
+    "x_copies": "Copies of X or Z",
+    "y_copies": "Copies of Y or W",
+    "tumour": "Tumour",
     "purity": "Purity",
+    "purity_low": "Purity, at least",
+    "purity_high": "Purity, at most",
+    "tumour_in_normal": "Tumour cells in the normal",
     "ploidy": "Ploidy assumed",
     "median_insert": "Median insert, bp",
     "duplicate_share": "Duplicates",
@@ -30,6 +36,7 @@ MEASURES = {
     "duplications": "PASS duplications",
     "altered_share": "Genome altered",
     "skipped_contigs": "Contigs skipped",
+    "note": "Note",
 }
 # For each measure that can mark an outlier: the least ratio to the cohort's median that counts, and an offset that
 # keeps small counts from doing so.
@@ -46,39 +53,47 @@ _MIN_COHORT = 5
 def smallest_event(noise: Noise, step: float) -> int | None:
     """The length from which a loss of this step in depth ratio stands out half the time, without junction reads."""
     bins = np.unique(np.rint(1.1 ** np.arange(190)))
-    expected = bins * noise.reads_per_bin
-    level = np.full(len(bins), 1 - step)
-    shown = noise.support(expected * level, expected, bins, level, np.ones(len(bins))) > DISTINCT + 2
+    normal = noise.typical(bins)
+    shown = noise.score(normal._replace(observed=normal.observed * (1 - step))) < -DISTINCT
     return int(bins[shown.argmax()]) * noise.bin_size if shown.any() else None
 
 
 def measures(sample: Sample, scan: ScanSummary, result: SampleResult, genome: Genome, insert: float) -> dict[str, Any]:
     model, totals = result.fit.model, scan.totals
+    karyotype, purity, segments = model.karyotype, result.purity, result.segments
     noise, passing = model.noise, result.calls[result.calls["filters"] == 0]
     bins = np.array([max(10_000 // genome.bin_size, 1)])
-    outermost = passing[passing["background"] == 1]
+    known = segments[segments["copies"] != NO_DATA]
+    notes = [karyotype.note, f"purity is not estimable; under {purity.high}" if purity.value is None else ""]
     by_gc = model.depth_by_gc[0][~np.isnan(model.depth_by_gc[0])]
     return {
         "sample": sample.name,
         "reads": int(scan.window_reads.sum()),
         "coverage": round(noise.reads_per_bin * scan.read_length / genome.bin_size, 2) if totals else None,
-        "sex": model.sex or "unknown",
-        "purity": result.purity,
-        "ploidy": model.ploidy,
+        "sex": karyotype.sex or "unknown",
+        "x_copies": karyotype.x_copies,
+        "y_copies": karyotype.y_copies,
+        "tumour": "yes" if purity.is_tumour else "no",
+        "purity": purity.value,
+        "purity_low": purity.low,
+        "purity_high": purity.high,
+        "tumour_in_normal": purity.in_normal,
+        "ploidy": karyotype.ploidy,
         "median_insert": int(insert) if scan.inserts.any() else None,
         "duplicate_share": round(totals["duplicates"] / (totals["duplicates"] + totals["reads"]), 4)
         if totals
         else None,
         "clipped_share": round(totals["clipped"] / totals["reads"], 4) if totals else None,
-        "noise": round(float(noise.dispersion(bins, bins * noise.reads_per_bin)[0]) / noise.counting, 2),
+        "noise": round(float(noise.dispersion(noise.typical(bins))[0]) / noise.counting, 2),
         "gc_bias": round(float(by_gc.std()), 3) if len(by_gc) > 1 else None,
-        "smallest_event": smallest_event(noise, result.purity / model.ploidy),
+        "smallest_event": smallest_event(noise, (purity.value or 1) / karyotype.ploidy),
         "deletions": int((~is_gain(passing)).sum()),
         "duplications": int(is_gain(passing).sum()),
         "altered_share": round(
-            float(sizes(outermost).sum() / genome.lengths[model.contig_copies > 0].sum().clip(1)), 4
+            float(sizes(known[known["copies"] != known["normal_copies"]]).sum() / max(sizes(known).sum(), 1)), 4
         ),
-        "skipped_contigs": int((model.contig_copies == 0).sum()),
+        "skipped_contigs": int((karyotype.contig_copies == 0).sum()),
+        "note": "; ".join(filter(None, notes)),
     }
 
 

@@ -12,7 +12,8 @@ import numpy as np
 from cnvscale.arrays import Array, quotient, running_total
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain, sizes
-from cnvscale.methods.sharing import carries
+from cnvscale.methods.cohort.sharing import carries
+from cnvscale.methods.segment.tiling import thinned
 from cnvscale.output.names import file_stem, provenance
 from cnvscale.output.qc import MEASURES
 from cnvscale.output.view import LOCUS_POINTS, CohortView, SampleView, allele_counts, call_columns
@@ -65,6 +66,13 @@ def _finite(values: Array) -> list[float | None]:
     return [round(value, 4) if math.isfinite(value) else None for value in values.tolist()]
 
 
+def _segments(segments: Array, genome: Genome) -> dict[str, Any]:
+    """The longest ones, with their mean copies per cell."""
+    shown = thinned(segments, genome, MOST_CALLS)
+    copies = shown["ratio"].astype(float) * shown["normal_copies"]
+    return {"start": shown["start"].tolist(), "end": shown["end"].tolist(), "copies": _finite(copies)}
+
+
 def _page(kind: str, title: str, data: dict[str, Any]) -> bytes:
     def asset(name: str) -> str:
         return files("cnvscale.output").joinpath("assets", name).read_text(encoding="utf-8")
@@ -89,7 +97,7 @@ def sample_page(view: SampleView) -> bytes:
     middles = (overview.edges[known] + overview.edges[known + 1]) // 2
     reads = view.reads[np.argsort(view.reads["call"], kind="stable")]
     starts = result.calls["start"][reads["call"]]
-    inserts = view.scan.inserts.sum(axis=0)[:-1].reshape(-1, 10).sum(axis=1)
+    inserts = view.scan.inserts[~view.scan.outward].sum(axis=0)[:-1].reshape(-1, 10).sum(axis=1)
     inserts[np.cumsum(inserts) > 0.9999 * inserts.sum()] = 0
     bins = 2 ** np.arange(0, min(genome.bins, 10**7 // size).bit_length())
     expected = bins * model.noise.reads_per_bin
@@ -97,15 +105,16 @@ def sample_page(view: SampleView) -> bytes:
         "about": provenance(result.about),
         "measures": view.measures,
         "normal": view.sample.normal,
-        "skipped": [genome.names[i] for i in np.flatnonzero(model.contig_copies == 0)[:60]],
+        "skipped": [genome.names[i] for i in np.flatnonzero(model.karyotype.contig_copies == 0)[:60]],
         "contigs": _contigs(genome),
         "binSize": size,
         "totalCalls": len(result.calls),
         "calls": _rows(result.calls, genome, view.genes, view.drawn) | {"normal": calls["normal_copies"].tolist()},
+        "segments": _segments(result.segments, genome),
         "overview": {
             "bin": _packed(middles, "<u4"),
             "ratio": _packed(_ratio_codes(overview.ratio[known])),
-            "normal": _packed(model.copies_at(genome, middles)),
+            "normal": _packed(model.karyotype.copies_at(genome, middles)),
         },
         "loci": {
             "steps": _packed(
@@ -125,7 +134,7 @@ def sample_page(view: SampleView) -> bytes:
         "inserts": np.trim_zeros(inserts, "b").tolist(),
         "noise": {
             "size": (bins * size).tolist(),
-            "measured": _finite(model.noise.error(expected, expected, bins)),
+            "measured": _finite(model.noise.error(model.noise.typical(bins))),
             "counting": _finite(np.sqrt(model.noise.counting / expected)),
         },
         "otsu": result.otsu,
@@ -143,7 +152,7 @@ def heatmap_row(view: SampleView) -> Array:
 
 
 def cohort_page(view: CohortView) -> bytes:
-    carried, known = allele_counts(view.sites, view.genotypes)
+    carried, known = allele_counts(view.genotypes)
     most = min(MOST_CALLS, _MOST_CELLS // len(view.names))
     chosen = np.sort(np.lexsort((-sizes(view.sites), -carried))[:most])
     genotypes = view.genotypes[:, chosen]
@@ -165,7 +174,7 @@ def cohort_page(view: CohortView) -> bytes:
         "sites": {name: columns[name] for name in ("contig", "start", "end", "type", "kind", "genes", "flat")}
         | {
             "frequency": _finite(frequency[chosen]),
-            "carriers": carries(view.sites[chosen], genotypes).sum(axis=0).tolist(),
+            "carriers": carries(genotypes).sum(axis=0).tolist(),
         },
         "changes": _packed(np.where(genotypes["copies"] < 0, _UNKNOWN, change)),
     }

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Array, covered, quotient, run_starts, running_total, union
-from cnvscale.methods.calls import sizes
+from cnvscale.arrays import quotient, run_starts
+from cnvscale.methods.segment.tiling import thinned
 from cnvscale.output.names import cell, file_stem, one_word, provenance
-from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, overview_step
+from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, overview_step, segment_columns
 
 # GISTIC drops a sample that has more.
 MAX_SEGMENTS = 2500
@@ -40,48 +40,18 @@ def _bed(columns: dict[str, list[Any]]) -> str:
 
 
 def _seg(view: SampleView) -> str:
-    """Each called contig from end to end. Where calls nest, the smaller one shows."""
-    genome, overview = view.genome, view.overview
-    contigs = np.flatnonzero(view.result.fit.model.contig_copies)
-    calls = view.result.calls[view.result.calls["filters"] == 0]
-    # A call adds up to two segments, and a contig one. In a draft assembly, short contigs with no call give way.
-    room = MAX_SEGMENTS - min(len(contigs), MAX_SEGMENTS // 3)
-    calls = calls[np.argsort(-sizes(calls), kind="stable")[: room // 2]]
-    best_first = np.lexsort((-genome.lengths[contigs], ~np.isin(contigs, genome.contig_of(calls["start"]))))
-    contigs = np.sort(contigs[best_first[: MAX_SEGMENTS - 2 * len(calls)]])
-    calls = calls[np.isin(genome.contig_of(calls["start"]), contigs)]
-    first, last = genome.shifts[contigs] + genome.origins[contigs], genome.shifts[contigs] + genome.lengths[contigs]
-    edges = np.unique(np.r_[first, last, calls["start"], calls["end"]])
-    reads, due = (
-        np.diff(np.interp(edges, overview.edges * genome.bin_size, running_total(values)))
-        for values in (_outside(view, calls, overview.observed), _outside(view, calls, overview.expected))
-    )
-    ratio = quotient(reads, due, 1)
-    for start, end, value in zip(
-        np.searchsorted(edges, calls["start"]), np.searchsorted(edges, calls["end"]), calls["ratio"], strict=True
-    ):
-        ratio[start:end] = value
-    owner = np.searchsorted(first, edges[:-1], side="right") - 1
-    keep = edges[1:] <= last[owner]
-    contig, starts, ends = contigs[owner[keep]], edges[:-1][keep], edges[1:][keep]
+    """The segments that have data, as many as GISTIC takes."""
+    segments = thinned(view.segments, view.genome, MAX_SEGMENTS)
+    contig, starts, ends = view.genome.locate(segments)
     columns = (
-        [genome.names[i] for i in contig.tolist()],
-        (starts - genome.shifts[contig] + 1).tolist(),
-        (ends - genome.shifts[contig]).tolist(),
-        (-((starts - ends) // genome.bin_size)).tolist(),
-        (np.log2(ratio[keep].clip(_LEAST_RATIO)).round(4) + 0.0).tolist(),
+        [view.sample.name] * len(segments),
+        [view.genome.names[i] for i in contig.tolist()],
+        (starts + 1).tolist(),
+        ends.tolist(),
+        segments["bins"].clip(1).tolist(),
+        (np.log2(segments["ratio"].astype(float).clip(_LEAST_RATIO)).round(4) + 0.0).tolist(),
     )
-    name = cell(view.sample.name)
-    rows = "".join(
-        f"{name}\t{c}\t{start}\t{end}\t{marks}\t{mean}\n" for c, start, end, marks, mean in zip(*columns, strict=True)
-    )
-    return "ID\tchrom\tloc.start\tloc.end\tnum.mark\tseg.mean\n" + rows
-
-
-def _outside(view: SampleView, calls: Array, values: Array) -> Array:
-    """The overview's values, without the points that a call touches."""
-    edges = view.overview.edges * view.genome.bin_size
-    return values * (covered(union(np.column_stack([calls["start"], calls["end"]])), edges[:-1], edges[1:]) == 0)
+    return table(["ID", "chrom", "loc.start", "loc.end", "num.mark", "seg.mean"], zip(*columns, strict=True))
 
 
 def _wig(view: SampleView) -> bytes:
@@ -117,13 +87,15 @@ def sample_files(view: SampleView) -> dict[str, bytes]:
         "cnv.tsv": table(columns, zip(*columns.values(), strict=True)),
         "seg": _seg(view),
     }
-    return _files(texts, view.result.about) | {"depth.wig.gz": _wig(view)}
+    segments = segment_columns(view.segments, view.genome)
+    plain = table(segments, zip(*segments.values(), strict=True)).encode(errors="replace")
+    return _files(texts, view.result.about) | {"segments.tsv": plain, "depth.wig.gz": _wig(view)}
 
 
 def cohort_files(view: CohortView) -> dict[str, bytes]:
     columns = call_columns(view.sites, view.genome, view.genes)
     sites = {name: columns[name] for name in ("contig", "start", "end", "type", "genes")}
-    sites["frequency"] = quotient(*allele_counts(view.sites, view.genotypes)).round(4).tolist()
+    sites["frequency"] = quotient(*allele_counts(view.genotypes)).round(4).tolist()
     copies = view.genotypes["copies"]
     texts = np.array([*map(str, range(copies.max(initial=0) + 1)), "NA"], object)
     rows = (

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pysam
+from numpy.lib.recfunctions import repack_fields
 
 from cnvscale.arrays import Array, quotient
 from cnvscale.genome import Genome
@@ -20,14 +21,9 @@ ALT = {
 }
 FILTERS = {
     Filter.LowQual: "QUAL is under min_quality",
-    Filter.Ambiguous: "Lies mostly in, or between, stretches where reads map ambiguously or depth cannot be corrected",
-    Filter.GapEdge: "Short, from depth alone, and beside a gap or the end of a contig",
-    Filter.PileUp: "A short, tall pile of reads with no junction",
-    Filter.NoReads: "Empty, with no junction reads to tell a deletion from missing data",
+    Filter.NoReads: "Its junction ends in a stretch that was not sequenced",
     Filter.AltContig: "A loss from depth alone whose edges have reads linked to an alt or decoy contig",
     Filter.Insertion: "Looks like the source of a mobile element or of a processed pseudogene",
-    Filter.Short: "From depth alone, and no longer than the dips that base composition makes",
-    Filter.Partial: "Short, from depth alone, and less than a whole copy",
     Filter.NoPairs: "MSCNV found no discordant pairs or split reads that fit the region",
 }
 INFO = {
@@ -48,7 +44,7 @@ INFO = {
     "PE": ("1", "Integer", "Discordant pairs across a junction"),
     "SC": ("1", "Integer", "Clipped reads that placed an end where no split read did"),
     "AMBIGUOUS": ("1", "Float", "Share of the event in which reads map ambiguously"),
-    "SOMATIC": ("0", "Flag", "Absent from the matched normal"),
+    "SOMATIC": ("0", "Flag", "The tumour differs from its matched normal here"),
     "GERMLINE": ("0", "Flag", "Present in the matched normal"),
     "GENES": (".", "String", "Genes that the event touches"),
     "AC": ("A", "Integer", "Chromosomes of the cohort that carry it"),
@@ -62,7 +58,10 @@ FORMAT = {
     "CNF": ("1", "Float", "CN before rounding"),
     "RDR": ("1", "Float", "Raw ratio of observed to expected depth"),
     "CF": ("1", "Float", "Share of the cells that carry the event"),
+    "SR": ("1", "Integer", "In a cohort: the sample's fragments with a split read across the junction"),
+    "PE": ("1", "Integer", "In a cohort: the sample's discordant pairs across the junction"),
 }
+_COHORT_FIELDS = ["copies", "changed", "normal_copies", "quality", "fraction", "splits", "pairs"]
 _LONGEST_TBI = 1 << 29
 
 Record = tuple[int, str]  # the flat position, by which records are sorted, and the line
@@ -178,7 +177,7 @@ def _files(header: str, records: Iterator[Record], genome: Genome) -> dict[str, 
 
 
 def sample_files(view: SampleView) -> dict[str, bytes]:
-    calls, model = view.result.calls, view.result.fit.model
+    calls, karyotype, purity = view.result.calls, view.result.fit.model.karyotype, view.result.purity
     sources = call_columns(calls, view.genome, view.genes)["sources"]
 
     def own() -> Iterator[tuple[dict[str, Any], str, str]]:
@@ -189,13 +188,16 @@ def sample_files(view: SampleView) -> dict[str, bytes]:
             alleles = genotype(max(int(call["changed_copies"]), 1), int(call["normal_copies"]), bool(is_gain(call)))
             copies = f"{call['copies']}:{call['copy_quality']}:{call['exact_copies']:.2f}"
             values = f"{alleles}:{copies}:{call['ratio']:.3f}:{call['fraction']:.2f}"
-            yield info, f"{':'.join(FORMAT)}\t{values}", f"GT\t{alleles}"
+            yield info, f"GT:CN:CNQ:CNF:RDR:CF\t{values}", f"GT\t{alleles}"
 
-    skipped = [view.genome.names[i] for i in np.flatnonzero(model.contig_copies == 0)]
+    skipped = [view.genome.names[i] for i in np.flatnonzero(karyotype.contig_copies == 0)]
     extra = {
-        "cnvscale_sex": model.sex or "unknown",
-        "cnvscale_purity": f"{view.result.purity:g}",
-        "cnvscale_assumed_ploidy": model.ploidy,
+        "cnvscale_sex": karyotype.sex or "unknown",
+        "cnvscale_tumour": "yes" if purity.is_tumour else "no",
+        "cnvscale_purity": "not_estimable" if purity.value is None else f"{purity.value:g}",
+        **({} if purity.high is None else {"cnvscale_purity_interval": f"{purity.low:g},{purity.high:g}"}),
+        **({} if purity.in_normal is None else {"cnvscale_tumour_in_normal": f"{purity.in_normal:g}"}),
+        "cnvscale_assumed_ploidy": karyotype.ploidy,
         "cnvscale_normal": vcf_value(view.sample.normal or "none"),
         "cnvscale_skipped_contigs": ",".join(map(vcf_contig, skipped)) or "none",
     }
@@ -204,26 +206,20 @@ def sample_files(view: SampleView) -> dict[str, bytes]:
 
 
 def cohort_files(view: CohortView) -> dict[str, bytes]:
-    carried, known = allele_counts(view.sites, view.genotypes)
+    carried, known = allele_counts(view.genotypes)
     frequency = quotient(carried, known)
 
     def own() -> Iterator[tuple[dict[str, Any], str, str]]:
         for i, gain in enumerate(is_gain(view.sites).tolist()):
-            column = view.genotypes[:, i]
-            codes = (
-                (column["copies"].astype(np.int64) << 16)
-                + (column["normal_copies"].astype(np.int64) << 8)
-                + column["quality"]
-            )
-            distinct, which = np.unique(codes, return_inverse=True)
+            distinct, which = np.unique(repack_fields(view.genotypes[_COHORT_FIELDS][:, i]), return_inverse=True)
             alleles, cells = [], []
-            for copies, normal, quality in ((code >> 16, code >> 8 & 255, code & 255) for code in distinct.tolist()):
-                changed = copies - normal if gain else normal - copies
+            for copies, changed, normal, quality, fraction, splits, pairs in distinct.tolist():
                 alleles.append("/".join("." * max(normal, 1)) if copies < 0 else genotype(changed, normal, gain))
-                cells.append(f"{alleles[-1]}:.:." if copies < 0 else f"{alleles[-1]}:{copies}:{quality}")
+                numbers = ".:.:." if copies < 0 else f"{copies}:{quality}:{fraction:.2f}"
+                cells.append(f"{alleles[-1]}:{numbers}:{splits}:{pairs}")
             info = {"AC": int(carried[i]), "AN": int(known[i]), "AF": f"{frequency[i]:.4g}"}
             texts = ("\t".join(np.array(values, object)[which].tolist()) for values in (cells, alleles))
-            yield info, f"GT:CN:CNQ\t{next(texts)}", f"GT\t{next(texts)}"
+            yield info, f"GT:CN:CNQ:CF:SR:PE\t{next(texts)}", f"GT\t{next(texts)}"
 
     extra = {"cnvscale_assumed_ploidy": view.about["settings"]["ploidy"]}
     header = _header(view.genome, view.about, view.names, extra)

@@ -1,14 +1,16 @@
 """All that the writers know of a sample or a cohort."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Array, Records
 from cnvscale.genome import Genome
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import KINDS, Filter, Source, is_gain, new_calls, overlapping
+from cnvscale.methods.segment.tiling import NO_DATA
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
 
 LOCUS_POINTS = 60
@@ -33,6 +35,7 @@ class SampleView:
     sample: Sample
     genome: Genome
     result: SampleResult
+    segments: Array  # those to report
     scan: ScanSummary
     measures: dict[str, Any]
     genes: list[list[str]]  # per call
@@ -112,8 +115,30 @@ def call_columns(calls: Array, genome: Genome, genes: list[list[str]]) -> dict[s
     }
 
 
-def allele_counts(sites: Array, genotypes: Array) -> tuple[Array, Array]:
+def segment_columns(segments: Records, genome: Genome) -> dict[str, list[Any]]:
+    """The segments as users see them. None stands for no data."""
+    contig, start, end = genome.locate(segments)
+
+    def rounded(name: str, digits: int) -> list[float | None]:
+        return [None if math.isnan(value) else value for value in segments[name].astype(float).round(digits).tolist()]
+
+    change = np.sign(segments["copies"] - segments["normal_copies"])
+    return {
+        "contig": [genome.names[i] for i in contig.tolist()],
+        "start": start.tolist(),
+        "end": end.tolist(),
+        "copy_number": [None if copies == NO_DATA else copies for copies in segments["copies"].tolist()],
+        "cell_fraction": rounded("fraction", 3),
+        "depth_ratio": rounded("ratio", 4),
+        "state": np.where(segments["copies"] == NO_DATA, "no_data", np.array(["neutral", "gain", "loss"])[change]).tolist(),
+        "normal_copies": segments["normal_copies"].tolist(),
+        "quality": rounded("quality", 1),
+        "origin": [_ORIGINS[origin] for origin in segments["origin"].tolist()],
+        "usable_bins": segments["bins"].tolist(),
+    }
+
+
+def allele_counts(genotypes: Array) -> tuple[Array, Array]:
     """Per site, the chromosomes that carry it and those that could be told."""
     normal = genotypes["normal_copies"].astype(np.int32) * (genotypes["copies"] >= 0)
-    change = (genotypes["copies"] - normal) * np.where(is_gain(sites), 1, -1).astype(np.int32)
-    return change.clip(0, normal).sum(axis=0), normal.sum(axis=0)
+    return genotypes["changed"].clip(0, normal).sum(axis=0), normal.sum(axis=0)

@@ -8,8 +8,8 @@ from cnvscale.arrays import Array
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.inputs.counts import Binned, as_percent, as_reads, genome_of, read_binned
-from cnvscale.methods import evidence
-from cnvscale.methods.track import NO_GC
+from cnvscale.methods.events import evidence
+from cnvscale.methods.normalise.masks import NO_GC
 from cnvscale.pipeline.intake import Arrival
 from cnvscale.pipeline.job import Job, digest
 from cnvscale.pipeline.reference import check_contigs, contigs_in, gc_of, record_reference, write_annotations

@@ -14,7 +14,7 @@ from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.scan import scan_sample
 from cnvscale.pipeline.tracks import Reader
 from cnvscale.store.contents import ReferenceSummary, Sample, ScanSummary
-from cnvscale.store.store import STORE_NAME, Store, open_store
+from cnvscale.store.store import STORE_NAME, Store, is_current, open_store
 
 
 def open_for_writing(job: Job, prepared: Prepared, failed: set[str]) -> tuple[Store, list[Sample], set[str]]:
@@ -33,7 +33,7 @@ def open_for_writing(job: Job, prepared: Prepared, failed: set[str]) -> tuple[St
             (root / "records/scans" / old.fingerprint).remove_folder()
         if old.normal and not new.normal:
             log.warning("%s: given without a normal, so %s no longer is its normal", new.name, old.normal)
-    if samples != stored:
+    if samples != stored or not is_current(root):
         store.write_manifest(samples)
     return store, samples, {sample.fingerprint for sample in samples} - {sample.fingerprint for sample in stored}
 
@@ -79,7 +79,7 @@ def fill_store(
         annotations = pending.result()
         layout.result()
     return {
-        name: Reader(store, by_name[name], summary, annotations, prepared.excluded, "")
+        name: Reader(store, by_name[name], summary, annotations, prepared.excluded, None)
         for name, summary in summaries.items()
         if summary
     }

@@ -19,6 +19,8 @@ from cnvscale.store.contents import Sample
 
 _KEPT_OPEN = 4
 _LONGEST_NAME = 70
+# A file that an older scan has read is read again when it is given, and stays usable when it is not.
+_SCAN_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ def _describe(context: tuple[Fasta | None, int], job: tuple[Request, list[Sample
     try:
         size, stamp = file.stat()
         for sample in stored:
-            if sample.fingerprint == digest(request.name or sample.name, stamp, min_mapq):
+            if sample.fingerprint == digest(request.name or sample.name, stamp, min_mapq, _SCAN_VERSION):
                 return Arrival(
                     request, sample.name, str(file), sample.fingerprint, Input(request.path, size, stamp, None)
                 )
@@ -52,7 +54,7 @@ def _describe(context: tuple[Fasta | None, int], job: tuple[Request, list[Sample
     name = request.name or header.sample or file.name.rpartition(".")[0] or file.name
     given = Input(request.path, size, stamp, opened if keep else None)
     layout = digest(header.names, header.lengths.tolist())
-    return Arrival(request, name, str(file), digest(name, stamp, min_mapq), given, layout)
+    return Arrival(request, name, str(file), digest(name, stamp, min_mapq, _SCAN_VERSION), given, layout)
 
 
 def describe(runner: Runner, job: Job, fasta: Fasta | None, stored: list[Sample]) -> list[Arrival]:
@@ -111,7 +113,7 @@ def _normal_of(request: Request, known: dict[str, str]) -> str | None:
 
 
 def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[str]) -> list[Sample]:
-    """The manifest with this run's samples in it. Sex and purity apply to them, or to all if it was given none."""
+    """The manifest with this run's samples in it. Sex, purity and tumour apply to them, or to all if it was given none."""
     settings, samples = job.settings, {sample.name: sample for sample in stored}
     sources = [str(split_index(request.path)[0]) for request in job.requests]
     known = {source: request.name or source for source, request in zip(sources, job.requests, strict=True)}
@@ -120,11 +122,14 @@ def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[s
         name, row = arrival.name, samples[arrival.name].row if arrival.name in samples else len(samples)
         min_mapq, sex = settings.min_mapq if arrival.input else None, arrival.request.sex or settings.sex
         normal, purity = _normal_of(arrival.request, known), arrival.request.purity or settings.purity
-        samples[name] = Sample(name, row, arrival.fingerprint, arrival.source, min_mapq, sex, purity, normal)
+        tumour = bool(settings.tumour) if arrival.request.tumour is None else arrival.request.tumour
+        samples[name] = Sample(name, row, arrival.fingerprint, arrival.source, min_mapq, sex, purity, normal, tumour)
     if not job.requests:
         samples = {
             n: replace(s, sex=settings.sex or s.sex, purity=settings.purity or s.purity) for n, s in samples.items()
         }
+        if settings.tumour is not None:
+            samples = {name: replace(sample, tumour=settings.tumour) for name, sample in samples.items()}
 
     given = {arrival.name for arrival in arrivals}
     for sample in samples.values():
@@ -143,4 +148,4 @@ def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[s
                 "give a sample's name or the path of its alignments"
             )
     normals = {sample.normal for sample in samples.values()}
-    return [replace(sample, purity=None) if name in normals else sample for name, sample in samples.items()]
+    return [replace(sample, purity=None, tumour=False) if name in normals else sample for name, sample in samples.items()]

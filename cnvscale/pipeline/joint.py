@@ -1,69 +1,82 @@
-"""The steps across samples: learn the bias that they share, merge their sites, and genotype all at all."""
+"""The stages across samples: merge their sites, and genotype all at all."""
 
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnvscale.arrays import Array, painted, quotient, union
-from cnvscale.errors import CnvscaleError
-from cnvscale.genome import Genome
-from cnvscale.methods import cohort, sharing
-from cnvscale.methods.bias import shared_bias
-from cnvscale.methods.calls import Filter, in_order, matching
-from cnvscale.methods.model import Model
-from cnvscale.pipeline.job import digest
+from cnvscale.arrays import Flags, Records
+from cnvscale.methods.calls import Filter, passes, sizes
+from cnvscale.methods.cohort import genotypes, measures, sharing
+from cnvscale.methods.cohort.sites import merge_sites
+from cnvscale.methods.events import junctions
+from cnvscale.methods.normalise.model import Model
+from cnvscale.methods.segment.tiling import segments_at, tile
+from cnvscale.methods.tumour.purity import Purity
+from cnvscale.pipeline.analyse import Analysis
 from cnvscale.pipeline.runner import Runner
-from cnvscale.pipeline.tracks import SPAN, Reader, spans
-from cnvscale.storage import Location
-from cnvscale.store.store import STORE_NAME, Store, open_store
+from cnvscale.pipeline.tracks import SPAN, Reader
 
-_CELLS_PER_TASK = 10_000
+_CELLS_PER_TASK = 10_000  # samples times sites, each of which is tried with 51 biases
+_MOST_FITTED = 100
 
 
 @dataclass(frozen=True)
 class Called:
-    """One sample, with its calls."""
+    """One sample, with its calls and their copy numbers."""
 
-    reader: Reader
-    model: Model
-    calls: Array
-    purity: float
-    otsu: dict[str, object]
+    analysis: Analysis
+    calls: Records
+    purity: Purity
 
     @property
-    def is_tumour(self) -> bool:
-        return self.purity < 1 or self.reader.sample.normal is not None
+    def reader(self) -> Reader:
+        return self.analysis.reader
+
+    @property
+    def model(self) -> Model:
+        return self.analysis.model
+
+    @property
+    def altered_bases(self) -> int:
+        return int(sizes(self.calls[passes(self.calls)]).sum())
+
+    @property
+    def segments(self) -> Records:
+        """Their depth is not yet measured."""
+        found = self.analysis
+        return tile(self.reader.store.genome, self.model.karyotype, self.calls, found.cuts, found.no_data)
 
 
 @dataclass(frozen=True)
-class Sites:
-    sites: Array
-    table: Array  # samples by sites
+class Genotyped:
+    names: list[str]
+    sites: Records
+    measures: Records  # samples by sites
+    table: Records
+    plain: Flags  # the samples that are no tumours
 
 
-def _merge(_: None, calls: Array) -> Array:
-    return in_order(cohort.merge_sites(calls))
+def _merge(_: None, calls: Records) -> Records:
+    return merge_sites(calls)
 
 
-def measure(sites: Array, called: Called) -> Array:
-    genome, noise = called.reader.store.genome, called.model.noise
-    intervals = genome.nearest_bins(sites)
-    observed, expected, bins = called.reader.sums(intervals, called.model).T
-    measures = np.zeros(len(sites), cohort.MEASURE)
-    dispersion = noise.dispersion(bins, expected)
-    measures["reads"], measures["expected"] = quotient(observed, dispersion), quotient(expected, dispersion)
-    measures["normal_copies"] = called.model.copies_at(genome, intervals.sum(axis=1) // 2)
-    joined = called.calls[(called.calls["fragments"] > 0) & (called.calls["filters"] == 0)]
-    measures["joined"] = matching(sites, joined) >= 0
-    return measures
+def measure(sites: Records, called: Called) -> Records:
+    reader, model, library = called.reader, called.model, called.reader.library
+    genome, linked = reader.store.genome, [sites[:0]]
+    for start, stop in genome.groups(SPAN):
+        bins = sites["start"] // genome.bin_size
+        if len(joined := sites[(bins >= start) & (bins < stop) & (sites["fragments"] > 0)]):
+            linked.append(junctions.events_at(joined, reader.store.read_rows(start, stop, reader.sample), genome, library))
+    sums = reader.measure(genome.nearest_bins(sites), model).sums
+    return measures.measure(sites, sums, genome, model, library, called.calls, np.concatenate(linked))
 
 
-def _genotype(context: tuple[Array, bool], job: tuple[Array, Array]) -> Array:
-    return cohort.genotype(*job, context[0], shared_bias=context[1])
+def _genotype(context: tuple[Flags, bool], job: tuple[Records, Records]) -> Records:
+    return genotypes.genotype(*job, context[0], shared_bias=context[1])
 
 
-def genotype_all(runner: Runner, samples: dict[str, Called], *, fit_bias: bool) -> tuple[list[str], Sites]:
-    """Gives the samples that got through, in order of name, and their genotypes."""
+def genotype_all(runner: Runner, samples: dict[str, Called], *, fit_bias: bool) -> Genotyped:
+    """Of the samples that get through, in order of name."""
     genome = next(iter(samples.values())).reader.store.genome
     seeds = np.concatenate([s.calls[(s.calls["filters"] | Filter.LowQual) == Filter.LowQual] for s in samples.values()])
     bins = seeds["start"] // genome.bin_size
@@ -73,91 +86,24 @@ def genotype_all(runner: Runner, samples: dict[str, Called], *, fit_bias: bool) 
         lambda name: runner.one("measure", measure, sites, samples[name], name), sorted(samples)
     )
     names = list(measured)
-    measures = np.array(list(measured.values()), cohort.MEASURE).reshape(len(names), len(sites))
-    panel = np.array([not samples[name].is_tumour for name in names], bool)
-    step = max(_CELLS_PER_TASK // min(len(names), 100), 1) if names else 1
-    jobs = [(measures[:, at : at + step], sites[at : at + step]) for at in range(0, max(len(sites), 1), step)]
-    parts = runner.map("genotype", _genotype, (panel, fit_bias), jobs)
-    return names, Sites(sites, np.concatenate(parts, axis=1))
+    table = np.array(list(measured.values()), measures.MEASURE).reshape(len(names), len(sites))
+    plain = np.array([not samples[name].purity.is_tumour for name in names], bool)
+    step = _CELLS_PER_TASK // min(max(len(names), 1), _MOST_FITTED)
+    jobs = [(table[:, at : at + step], sites[at : at + step]) for at in range(0, max(len(sites), 1), step)]
+    parts = runner.map("genotype", _genotype, (plain, fit_bias), jobs)
+    return Genotyped(names, sites, table, np.concatenate(parts, axis=1), plain)
 
 
-def call_jointly(runner: Runner, samples: dict[str, Called], min_quality: float) -> tuple[dict[str, Called], Sites]:
+def call_jointly(runner: Runner, samples: dict[str, Called], min_quality: float) -> tuple[dict[str, Called], Genotyped]:
     """Each sample's calls as the cohort amends them, and the sites that someone carries."""
-    names, found = genotype_all(runner, samples, fit_bias=False)
-    votes = np.zeros((3, len(found.sites)), np.int64)
-    for name, genotypes in zip(names, found.table, strict=True):
-        votes += sharing.votes(samples[name].calls, found.sites, genotypes, is_tumour=samples[name].is_tumour)
-    amended, tally = {}, sharing.tally(found.sites, found.table, votes)
-    for name, genotypes in zip(names, found.table, strict=True):
+    found = genotype_all(runner, samples, fit_bias=False)
+    sites, tally, amended = found.sites, sharing.tally(found.measures, found.table, found.plain), {}
+    for name, measured, row in zip(found.names, found.measures, found.table, strict=True):
         sample = samples[name]
-        if sample.is_tumour:
-            sharing.copy_own_calls(sample.calls, found.sites, genotypes)
-            amended[name] = sample
-        else:
-            amended[name] = replace(
-                sample, calls=sharing.amend(sample.calls, found.sites, genotypes, tally, min_quality)
-            )
-    kept = tally.kept & sharing.carries(found.sites, found.table).any(axis=0)
-    return amended, Sites(found.sites[kept], found.table[:, kept])
-
-
-def _learn_span(context: tuple[str, list[tuple[Reader, Model, Array]]], span: tuple[int, int]) -> None:
-    (name, members), (start, stop) = context, span
-    low, high = members[0][0].widened(start, stop, 2000)
-    observed, expected = np.zeros(high - low, np.int64), np.zeros(high - low, np.float32)
-    carriers = np.zeros(high - low, np.int32)
-    for reader, model, variants in members:
-        track, varies = reader.track(low, high, model), painted(variants, low, high)
-        observed += track.observed * ~varies
-        expected += track.expected * ~varies
-        carriers += varies
-    # One or two that are left over could be the odd ones themselves.
-    too_few = (carriers > 0) & (len(members) - carriers < 3)
-    observed[too_few], expected[too_few] = 0, 0
-    noises = [model.noise for _, model, _ in members]
-    counting = float(np.mean([np.clip(noise.at_a_kilobase, 1, max(noise.counting, 2)) for noise in noises]))
-    pooled = observed.clip(None, 2**31 - 1).astype(np.int32)
-    bias = shared_bias(pooled, expected, track.edges, counting)[start - low : stop - low]
-    reader.store.put(f"bias/{name}/{start // SPAN}", {"bias": bias.clip(None, 60_000).astype(np.float16)})
-
-
-def learn_bias(runner: Runner, name: str, members: list[Called], variants: list[Array]) -> None:
-    """Pool the members' depth outside their variants, and store the bias under a name."""
-    store = members[0].reader.store
-    pool = [(m.reader, m.model, union(store.genome.nearest_bins(v))) for m, v in zip(members, variants, strict=True)]
-    runner.map("bias", _learn_span, (name, pool), spans(store.genome.bins))
-    store.put(f"bias/{name}/summary", {})
-
-
-def has_bias(store: Store, name: str) -> bool:
-    return store.fields(f"bias/{name}/summary") is not None
-
-
-def remove_other_biases(store: Store, in_use: set[str]) -> None:
-    for name in set((store.root / "records/bias").names()) - in_use:
-        (store.root / "records/bias" / name / "summary").remove()  # first, so that what is left never reads as whole
-        (store.root / "records/bias" / name).remove_folder()
-
-
-def open_panel(root: Location, ours: Genome) -> tuple[Store, str]:
-    """A finished cohort's store, and the name of its bias."""
-    opened = open_store(root) or open_store(root / STORE_NAME)
-    run = opened[0].fields("run") if opened else None
-    if not opened or not run or not run["bias"]:
-        raise CnvscaleError(
-            f"{root}: not a finished cohort with a bias model, which takes min_cohort samples (6 by default) that are "
-            "not tumours; call more samples together first"
-        )
-    if not opened[0].genome.same_as(ours):
-        raise CnvscaleError(f"{root}: the panel has other contigs or bins than these samples; use one of this build")
-    return opened[0], run["bias"]
-
-
-def borrow_bias(store: Store, panel: Store, theirs: str) -> str:
-    """Copy a panel's bias, so that plots and genotypes still come from this store alone."""
-    name = digest("panel", theirs)
-    if not has_bias(store, name):
-        for span in range(len(spans(store.genome.bins))):
-            store.put(f"bias/{name}/{span}", panel.required(f"bias/{theirs}/{span}"))
-        store.put(f"bias/{name}/summary", {})
-    return name
+        if not sample.purity.is_tumour:
+            sample = replace(sample, calls=sharing.amend(sample.calls, sites, measured, row, tally, min_quality))
+        around = segments_at(sample.segments, (sites["start"] + sites["end"]) // 2)
+        sharing.agree_with_calls(row, sites, sample.calls, around, is_tumour=sample.purity.is_tumour)
+        amended[name] = sample
+    kept = tally.kept & sharing.carries(found.table).any(axis=0)
+    return amended, replace(found, sites=sites[kept], measures=found.measures[:, kept], table=found.table[:, kept])

@@ -5,12 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from cnvscale.arrays import Array, union
+from cnvscale.contigs import Roles, roles_of
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome
 from cnvscale.inputs.counts import is_count_file
 from cnvscale.inputs.genes import read_genes
 from cnvscale.inputs.regions import Regions, read_regions
-from cnvscale.pipeline import counts, intake, joint
+from cnvscale.pipeline import counts, intake, panels
 from cnvscale.pipeline.intake import Arrival
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.reference import check_contigs
@@ -19,6 +20,7 @@ from cnvscale.reads.alignments import split_index
 from cnvscale.reads.fasta import Fasta, open_fasta
 from cnvscale.storage import Location
 from cnvscale.store.contents import Sample
+from cnvscale.store.panels import StoredPanel
 from cnvscale.store.store import Store
 
 
@@ -33,7 +35,8 @@ class Prepared:
     regions: Array
     excluded: Array
     genes: Regions | None
-    panel: tuple[Store, str] | None
+    panel: tuple[Store, StoredPanel] | None
+    roles: Roles
 
 
 def _stored_fasta(store: Store) -> Fasta | None:
@@ -65,6 +68,7 @@ def prepare(runner: Runner, job: Job, fasta: Fasta | None, existing: tuple[Store
         fasta = _stored_fasta(existing[0])
     if existing and fasta and not tables:
         check_contigs(existing[0].root, genome.names, genome.lengths, np.empty(0, int), fasta, fasta.file)
+    settings = job.settings
     return Prepared(
         genome,
         fasta,
@@ -73,5 +77,6 @@ def prepare(runner: Runner, job: Job, fasta: Fasta | None, existing: tuple[Store
         union(read_regions(job.regions, genome).flat),
         union(genome.bins_of(read_regions(job.exclude, genome, strict=False).flat)),
         read_genes(job.genes, genome) if job.genes else None,
-        joint.open_panel(job.panel, genome) if job.panel else None,
+        panels.open_panel(job.panel, genome) if job.panel else None,
+        roles_of(genome, settings.x_contig, settings.y_contig, settings.skip_contigs, settings.autosomes),
     )

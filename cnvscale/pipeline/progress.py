@@ -11,8 +11,8 @@ METADATA_KEY = "cnvscale-progress"
 _SHARES = {
     "scan": (0.0, 0.86),
     "survey": (0.86, 0.88),
-    "segment": (0.88, 0.92),
-    "resolve": (0.92, 0.96),
+    "pool": (0.88, 0.92),
+    "find": (0.92, 0.96),
     "draw": (0.96, 0.99),
     "done": (1.0, 1.0),
     "failed": (1.0, 1.0),

@@ -6,9 +6,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from cnvscale.arrays import Array
+from cnvscale.contigs import is_accessory
 from cnvscale.errors import CnvscaleError
-from cnvscale.genome import Genome, is_accessory, match_names
-from cnvscale.methods.track import NO_GC
+from cnvscale.genome import Genome, match_names
+from cnvscale.methods.normalise.masks import NO_GC
 from cnvscale.pipeline.job import digest
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.fasta import Fasta
@@ -42,13 +43,10 @@ def contigs_in(fasta: Fasta, genome: Genome) -> Array:
     return np.where((found >= 0) & (fasta.lengths[found] >= genome.lengths), found, -1)
 
 
-def write_annotations(store: Store, block: int, gc: Array, mappability: Array | None = None) -> tuple[Array, int]:
-    """Gives the checksums, and the number of bins of autosomal sequence."""
-    genome = store.genome
-    contigs, first, last = genome.pieces(*store.blocks[block])
-    autosome = np.repeat(genome.autosomes[contigs], last - first)
+def write_annotations(store: Store, block: int, gc: Array, mappability: Array | None = None) -> Array:
+    """Gives the checksums."""
     tracks = {"bin_gc": gc} | ({} if mappability is None else {"bin_mappability": mappability})
-    return store.write_chunks(None, block, tracks), int(np.count_nonzero(autosome & (gc != NO_GC)))
+    return store.write_chunks(None, block, tracks)
 
 
 def gc_of(fasta: Fasta, genome: Genome, found: Array, start: int, stop: int) -> Array:
@@ -60,16 +58,15 @@ def gc_of(fasta: Fasta, genome: Genome, found: Array, start: int, stop: int) -> 
     return gc
 
 
-def _gc_block(context: tuple[Store, Fasta, Array], block: int) -> tuple[Array, int]:
+def _gc_block(context: tuple[Store, Fasta, Array], block: int) -> Array:
     store, fasta, found = context
     return write_annotations(store, block, gc_of(fasta, store.genome, found, *store.blocks[block]))
 
 
 def record_reference(
-    store: Store, key: str, source: str, blocks: list[tuple[Array, int]], *, is_fasta: bool = False
+    store: Store, key: str, source: str, blocks: list[Array], *, is_fasta: bool = False
 ) -> ReferenceSummary:
-    checksums = np.array([checksum for checksum, _ in blocks])
-    summary = ReferenceSummary(key, source, checksums, is_fasta, sum(bins for _, bins in blocks))
+    summary = ReferenceSummary(key, source, np.array(blocks), is_fasta)
     store.put("reference", summary)
     return summary
 

@@ -4,16 +4,14 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from distributed import Client
 
-from cnvscale.arrays import Array, covered
 from cnvscale.errors import CnvscaleError
 from cnvscale.output import qc
-from cnvscale.pipeline import joint
+from cnvscale.pipeline import joint, panels
 from cnvscale.pipeline.call import Caller
 from cnvscale.pipeline.cluster import connect
 from cnvscale.pipeline.fill import fill_store, open_for_writing
@@ -27,6 +25,7 @@ from cnvscale.reads.fasta import Fasta, open_fasta
 from cnvscale.storage import Location, redacted
 from cnvscale.store.contents import Sample
 from cnvscale.store.lease import Lease, lease_file
+from cnvscale.store.panels import remove_other_panels
 from cnvscale.store.store import STORE_NAME, Store, open_store
 from cnvscale.version import VERSION
 
@@ -42,14 +41,11 @@ def _call_and_write(
 ) -> dict[str, Any] | None:
     """Gives the record of the run, or None if no sample got through."""
     settings, regions = job.settings, prepared.regions
-    caller = Caller(runner, readers, settings, regions)
-    bias = joint.borrow_bias(store, *prepared.panel) if prepared.panel else caller.cohort_bias()
-    called, sites = caller.everyone(bias), None
+    caller = Caller(runner, readers, settings, prepared.roles, regions)
+    panel = panels.borrow(store, *prepared.panel) if prepared.panel else caller.cohort_panel()
+    called, sites = caller.everyone(panel), None
     if len(called) > 1:
         called, sites = joint.call_jointly(runner, called, settings.min_quality)
-
-    def in_regions(calls: Array) -> Array:
-        return covered(regions, calls["start"], calls["end"]) > 0 if len(regions) else np.ones(len(calls), bool)
 
     reference = next(iter(readers.values())).reference
     options = {"regions": job.regions, "exclude": job.exclude, "panel": [job.panel.url] if job.panel else []}
@@ -62,20 +58,15 @@ def _call_and_write(
     if called:
         # Until the new record is written, old and new outputs lie side by side, and must not read as finished.
         (store.root / "records/run").remove()
-    destination = Destination(job.out, store, prepared.fasta, prepared.genes, about)
-    written = runner.each_sample(
-        lambda name: write_sample(
-            runner, destination, replace(called[name], calls=called[name].calls[in_regions(called[name].calls)])
-        ),
-        sorted(called),
-    )
+    destination = Destination(job.out, store, prepared.fasta, prepared.genes, regions, about)
+    written = runner.each_sample(lambda name: write_sample(runner, destination, called[name]), sorted(called))
     if not written:
         return None
     measures = qc.with_outliers([measured for measured, _ in written.values()])
     if sites is not None:
-        keep, rows = in_regions(sites.sites), np.isin(sorted(called), list(written))
-        sites = joint.Sites(sites.sites[keep], sites.table[rows][:, keep])
-        write_cohort(destination, list(written), sites, measures, np.array([row for _, row in written.values()]))
+        keep, rows = destination.reports(sites.sites), np.isin(sites.names, list(written))
+        heatmap = np.array([row for _, row in written.values()])
+        write_cohort(destination, list(written), sites.sites[keep], sites.table[rows][:, keep], measures, heatmap)
     elif len(readers) + len(runner.failures) > 1:
         remove_cohort(destination)
     genes = {"gene_spans": prepared.genes.flat, "gene_names": prepared.genes.names} if prepared.genes else {}
@@ -84,12 +75,13 @@ def _call_and_write(
         "reference": reference.fingerprint,
         "measures": measures,
         "failures": runner.failures,
-        "bias": bias,
+        "bias": panel.name if panel else "",
         "about": about,
     }
     store.put("run", record | genes)
-    if len(readers) > 1 or bias:
-        joint.remove_other_biases(store, {bias, *(sample.reader.bias for sample in called.values())})
+    if len(readers) > 1 or panel:
+        in_use = [panel, *(sample.reader.panel for sample in called.values())]
+        remove_other_panels(store, {used.name for used in in_use if used})
     return record | genes
 
 

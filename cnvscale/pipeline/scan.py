@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from cnvscale.arrays import Array
+from cnvscale.contigs import is_accessory
 from cnvscale.errors import CnvscaleError
-from cnvscale.genome import is_accessory
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.reference import Checksums, check_contigs
 from cnvscale.pipeline.runner import Runner
@@ -58,13 +58,13 @@ def write_block(
     checksums = store.write_chunks(sample.row, block, dict(zip(SAMPLE_TRACKS, counts, strict=True)))
     reads = counts[0].clip(0)
     contigs, first, _ = genome.pieces(start, stop)
-    windows = np.arange(start - start % genome.window, stop, genome.window)
+    windows = np.arange(start - start % genome.tile, stop, genome.tile)
     summary = BlockSummary(
         checksums,
         totals,
         inserts,
         contigs[np.add.reduceat(reads, first - start) > 0],
-        start // genome.window,
+        start // genome.tile,
         np.add.reduceat(reads, (windows - start).clip(0)),
     )
     store.put(f"scans/{sample.fingerprint}/{block}", summary, rows=rows)
@@ -84,10 +84,10 @@ def _finished_block(context: tuple[Store, Sample], block: int) -> BlockSummary:
     return records.build(BlockSummary, store.required(f"scans/{sample.fingerprint}/{block}"))
 
 
-def summarise(store: Store, sample: Sample, blocks: list[BlockSummary]) -> ScanSummary:
+def summarise(store: Store, sample: Sample, blocks: list[BlockSummary], outward: Array | None = None) -> ScanSummary:
     genome = store.genome
     has_reads = np.zeros(len(genome.names), bool)
-    window_reads = np.zeros(-(-genome.bins // genome.window), np.int64)
+    window_reads = np.zeros(-(-genome.bins // genome.tile), np.int64)
     for block in blocks:
         has_reads[block.contigs] = True
         window_reads[block.first_window : block.first_window + len(block.window_reads)] += block.window_reads
@@ -97,7 +97,9 @@ def summarise(store: Store, sample: Sample, blocks: list[BlockSummary]) -> ScanS
         inserts += block.inserts
     if totals:
         check_read_kind(sample.source, totals)
-    summary = ScanSummary(np.array([block.checksums for block in blocks]), totals, inserts, has_reads, window_reads)
+    checksums = np.array([block.checksums for block in blocks])
+    outward = np.zeros(len(inserts), bool) if outward is None else outward
+    summary = ScanSummary(checksums, totals, inserts, outward, has_reads, window_reads)
     store.put(f"scans/{sample.fingerprint}/summary", summary)
     return summary
 
@@ -125,10 +127,9 @@ def scan_sample(
         key=lambda task: -np.diff(task[1]).sum(),
     )
     context = store, sample, planned.alignments, planned.rules
-    if job.settings.method != "otsu":
-        runner.import_early("sklearn.svm")
+    runner.import_early("sklearn.svm")
     scanned = runner.map("scan", scan_block, context, jobs, sample.name, lambda block: block.totals["records"])
     blocks |= {block: summary for (block, _), summary in zip(jobs, scanned, strict=True)}
     if runner.one("plan", _stamp, None, given.path) != given.stamp:
         raise CnvscaleError(f"{sample.source}: the file changed while it was read; run again once it is complete")
-    return summarise(store, sample, [blocks[block] for block in range(len(store.blocks))])
+    return summarise(store, sample, [blocks[block] for block in range(len(store.blocks))], planned.rules.outward)

@@ -2,36 +2,42 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Array, covered, painted, running_total
-from cnvscale.methods import evidence, track
-from cnvscale.methods.model import Model, sequenced_windows
-from cnvscale.methods.track import Track
+from cnvscale.arrays import Floats, Ints, covered, painted, running_total
+from cnvscale.methods.events import evidence
+from cnvscale.methods.events.library import Library
+from cnvscale.methods.normalise import masks
+from cnvscale.methods.normalise.bias import HALO_CELLS
+from cnvscale.methods.normalise.model import Model, PanelCells, corrected
+from cnvscale.methods.normalise.survey import sequenced_tiles
+from cnvscale.methods.normalise.track import Bins, Sums, Track
 from cnvscale.store.contents import ReferenceSummary, Sample, ScanSummary
+from cnvscale.store.panels import SPAN, StoredPanel
 from cnvscale.store.schema import REFERENCE_TRACKS, SAMPLE_TRACKS
 from cnvscale.store.store import Store
-
-# Bins per task of the block stages. It does not follow the chunk size, so that no result can depend on that.
-SPAN = 640_000
 
 
 def spans(bins: int) -> list[tuple[int, int]]:
     return [(at, min(at + SPAN, bins)) for at in range(0, bins, SPAN)]
 
 
-@dataclass(frozen=True)
-class Bins:
-    """A range of raw bins, sorted into usable and not."""
+class Measured(NamedTuple):
+    """Over some intervals: the usable bins' sums; and all reads, with their MAPQ sum."""
 
-    start: int
-    edges: Array
-    reads: Array
-    mapq_sum: Array | None
-    state: Array
-    gc_class: Array
-    bias: Array | None
+    sums: Sums
+    reads: Floats
+    mapq_sum: Floats  # NaN for a count table
+
+    def take(self, which: slice) -> "Measured":
+        return Measured(self.sums.take(which), self.reads[which], self.mapq_sum[which])
+
+
+def concatenate(parts: list[Measured]) -> Measured:
+    sums, reads, mapq_sum = zip(*parts, strict=True)
+    return Measured(Sums.of(np.concatenate([part.rows for part in sums])), np.concatenate(reads), np.concatenate(mapq_sum))
 
 
 @dataclass(frozen=True)
@@ -40,28 +46,22 @@ class Reader:
     sample: Sample
     scan: ScanSummary
     reference: ReferenceSummary
-    masked: Array
-    bias: str
+    masked: Ints
+    panel: StoredPanel | None
 
     @cached_property
-    def limits(self) -> Array:
-        return evidence.insert_limits(self.scan.inserts)
-
-    @cached_property
-    def insert(self) -> float:
-        """The median insert, or the read length where there are no pairs."""
-        pooled = self.scan.inserts.sum(axis=0)
-        return float(evidence.histogram_quantiles(pooled, [0.5])[0]) if self.limits.any() else self.scan.read_length
+    def library(self) -> Library:
+        scan = self.scan
+        limits, insert = evidence.library_sizes(scan.inserts, scan.outward)
+        return Library(limits, scan.read_length, insert or scan.read_length, scan.reads_per_fragment)
 
     @cached_property
     def _typical(self) -> float:
-        return sequenced_windows(self.scan.window_reads)[1] / self.store.genome.window
+        return sequenced_tiles(self.scan.window_reads)[1] / self.store.genome.tile
 
     @cached_property
-    def _weights(self) -> Array:
-        # A count table's reads are taken to be of the common kind.
-        read_length, insert = (self.scan.read_length, self.insert) if self.scan.totals else (150, 350)
-        return track.fragment_weights(read_length, insert, self.store.genome.bin_size)
+    def _weights(self) -> Ints:
+        return masks.fragment_weights(self.library.read_length, self.library.insert, self.store.genome.bin_size)
 
     def widened(self, start: int, stop: int, halo: int) -> tuple[int, int]:
         """The range with a halo, which never crosses a contig's end."""
@@ -69,63 +69,58 @@ class Reader:
         first, last = genome.contig_of_bin(np.array([start, stop - 1]))
         return max(start - halo, int(genome.offsets[first])), min(stop + halo, int(genome.offsets[last + 1]))
 
-    def edges(self, start: int, stop: int) -> Array:
+    def edges(self, start: int, stop: int) -> Ints:
         return np.r_[self.store.genome.pieces(start, stop)[1], stop] - start
 
-    def _shared_bias(self, start: int, stop: int) -> Array:
-        first = start // SPAN
-        names = [f"bias/{self.bias}/{span}" for span in range(first, (stop - 1) // SPAN + 1)]
-        parts = [fields["bias"] for fields in self.store.root.each(self.store.required, names)]
-        return np.concatenate(parts)[start - first * SPAN : stop - first * SPAN].astype(np.float32)
-
     def bins(self, start: int, stop: int, *, mapq: bool = False) -> Bins:
-        low, high = self.widened(start, stop, track.ambiguity_reach(self._typical) + len(self._weights))
+        low, high = self.widened(start, stop, masks.halo(self._weights, self._typical))
+        mapq = mapq and bool(self.scan.totals)
         checksums = dict(zip(SAMPLE_TRACKS[: 2 + mapq], self.scan.checksums.T, strict=False))
         checksums |= zip(REFERENCE_TRACKS, self.reference.checksums.T, strict=False)
         raw = self.store.read_tracks(low, high, self.sample, checksums)
         gc = raw["bin_gc"] if "bin_gc" in raw else np.zeros(high - low, np.uint8)
-        state, gc_class = track.classify_bins(
+        state, gc_class = masks.classify_bins(
             raw["reads"], raw["ambiguous_reads"], gc, self.edges(low, high), self._weights, self._typical
         )
         own = slice(start - low, stop - low)
-        state, bias = state[own], self._shared_bias(start, stop) if self.bias else None
-        if bias is not None:
-            state[(bias == 0) & (state == track.USABLE)] = track.UNKNOWN
+        state, mappability = state[own], None
         if "bin_mappability" in raw:
-            mappability = raw["bin_mappability"][own]
-            state[(mappability < track.MIN_MAPPABILITY) & (state == track.USABLE)] = track.AMBIGUOUS
-            bias = mappability / np.float32(100) * (1 if bias is None else bias)
+            mappability = masks.apply_mappability(state, raw["bin_mappability"][own])
         if covered(self.masked, np.array([start]), np.array([stop]))[0]:
-            state[painted(self.masked, start, stop)] = track.EXCLUDED
-        mapq_sum = raw["mapq_sum"][own].clip(0) if mapq else None
-        return Bins(start, self.edges(start, stop), raw["reads"][own], mapq_sum, state, gc_class[own], bias)
+            state[painted(self.masked, start, stop)] = masks.EXCLUDED
+        reads, ambiguous, mapq_sum = raw["reads"][own], raw["ambiguous_reads"][own], raw["mapq_sum"][own] if mapq else None
+        return Bins(start, self.edges(start, stop), reads, ambiguous, mapq_sum, state, gc_class[own], mappability)
+
+    def panel_cells(self, start: int, stop: int) -> PanelCells | None:
+        if self.panel is None:
+            return None
+        size = self.panel.cell
+        first, last = max(start // size - HALO_CELLS, 0), (stop - 1) // size + 1 + HALO_CELLS
+        return PanelCells(self.panel.read(self.store, first, last), np.arange(start, stop, dtype=np.int32) // size - first)
 
     def corrected(self, bins: Bins, model: Model) -> Track:
-        copies = model.copies(self.store.genome, bins.start, bins.start + len(bins.reads))
-        curve = model.curve / np.float32(model.ploidy)
-        return track.correct(bins.start, bins.edges, bins.reads, bins.state, bins.gc_class, curve, copies, bins.bias)
+        return corrected(bins, self.store.genome, model, self.panel_cells(bins.start, bins.start + len(bins.reads)))
 
     def track(self, start: int, stop: int, model: Model) -> Track:
         return self.corrected(self.bins(start, stop), model)
 
-    def sums(self, intervals: Array, model: Model, *, mapq: bool = False) -> Array:
-        """Per bin interval: observed, expected and usable bins; with `mapq`, also all its reads and their MAPQ sum."""
-        totals = np.zeros((len(intervals), 5 if mapq else 3))
+    def measure(self, intervals: Ints, model: Model, *, mapq: bool = False) -> Measured:
+        """Over bin intervals, a span at a time. Without `mapq`, only the sums are filled in."""
+        sums, raw = np.zeros((len(intervals), len(Sums._fields))), np.zeros((2, len(intervals)))
         for start, stop in spans(self.store.genome.bins):
             inside = np.flatnonzero((intervals[:, 0] < stop) & (intervals[:, 1] > start))
             if not len(inside):
                 continue
             parts = intervals[inside].clip(start, stop)
             start, stop = int(parts.min()), int(parts.max())
-            if stop == start or not model.contig_copies[self.store.genome.pieces(start, stop)[0]].any():
+            if stop == start or not model.karyotype.contig_copies[self.store.genome.pieces(start, stop)[0]].any():
                 continue
             bins = self.bins(start, stop, mapq=mapq)
             starts, stops = (parts - start).T
-            columns = list(self.corrected(bins, model).sums(starts, stops))
-            if bins.mapq_sum is not None:
-                raw = running_total(bins.reads.clip(0), np.int64), running_total(bins.mapq_sum, np.int64)
-                columns += [values[stops] - values[starts] for values in raw]
-            totals[inside] += np.column_stack(columns)
-        if not self.scan.totals:
-            totals[:, 4:] = np.nan  # a count table knows no MAPQ
-        return totals
+            sums[inside] += self.corrected(bins, model).sums(starts, stops).rows
+            for row, values in zip(raw, (bins.reads, bins.mapq_sum) if mapq else (), strict=False):
+                if values is not None:
+                    totals = running_total(values.clip(0), np.int64)
+                    row[inside] += totals[stops] - totals[starts]
+        reads, mapq_sum = raw
+        return Measured(Sums.of(sums), reads, mapq_sum if self.scan.totals else np.full(len(reads), np.nan))

@@ -4,18 +4,19 @@ import numpy as np
 
 from cnvscale.arrays import Array, quotient, spread
 from cnvscale.methods.calls import new_calls
-from cnvscale.methods.evidence import CLIP, PAIR
-from cnvscale.methods.model import Model
+from cnvscale.methods.events.evidence import CLIP, PAIR
+from cnvscale.methods.normalise.model import Model
 from cnvscale.output.view import READ, Profile
-from cnvscale.pipeline.tracks import Reader
+from cnvscale.pipeline.tracks import Measured, Reader
 
 _MOST_READS = 40
+_MOST_MASKED = 4  # a point is drawn if one bin in so many is usable
 
 
-def profile_of(sums: Array, edges: Array) -> Profile:
-    """From the rows that `Reader.sums` gives with MAPQ."""
-    observed, expected, bins, reads, mapq = np.moveaxis(sums, -1, 0)
-    ratio = np.where(4 * bins >= np.diff(edges), quotient(observed, expected, np.nan), np.nan)
+def profile_of(found: Measured, edges: Array) -> Profile:
+    """The arrays are shaped to fit the edges, of which there may be a row for each locus."""
+    observed, expected, bins, reads, mapq = (v.reshape(np.diff(edges).shape) for v in (*found.sums, found.reads, found.mapq_sum))
+    ratio = np.where(_MOST_MASKED * bins >= np.diff(edges), quotient(observed, expected, np.nan), np.nan)
     return Profile(
         edges, ratio.astype(np.float32), quotient(mapq, reads, np.nan).astype(np.float32), reads, observed, expected
     )
@@ -23,15 +24,15 @@ def profile_of(sums: Array, edges: Array) -> Profile:
 
 def profile(reader: Reader, model: Model, edges: Array) -> Profile:
     """Depth and MAPQ between edges, which are in bins."""
-    return profile_of(reader.sums(np.column_stack([edges[:-1], edges[1:]]), model, mapq=True), edges)
+    return profile_of(reader.measure(np.column_stack([edges[:-1], edges[1:]]), model, mapq=True), edges)
 
 
 def junction_reads(reader: Reader, rows: Array, calls: Array) -> Array:
     """A few split reads and discordant pairs that end near each call's edges."""
-    rows = rows[(rows["kind"] != CLIP) & ((rows["kind"] != PAIR) | (rows["size"] > reader.limits[rows["group"], 0]))]
+    rows = rows[(rows["kind"] != CLIP) & ((rows["kind"] != PAIR) | (rows["size"] > reader.library.limits[rows["group"], 0]))]
     ends = np.r_[rows["here"], rows["there"]]
     order = np.argsort(ends)
-    reach = max(int(reader.limits[:, 0].max()) - 100, 100)
+    reach = max(int(reader.library.limits[:, 0].max()) - 100, 100)
     edges = np.r_[calls["start"], calls["end"]]
     first = np.searchsorted(ends[order], edges - reach)
     owner, index = spread(first, np.minimum(np.searchsorted(ends[order], edges + reach), first + 10 * _MOST_READS))

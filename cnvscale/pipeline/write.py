@@ -1,21 +1,22 @@
 """The last stage: each sample's files, and the cohort's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Array, Flags, Ints, Records, covered
 from cnvscale.inputs.regions import Regions
-from cnvscale.methods.calls import is_gain
-from cnvscale.methods.evidence import ROW
+from cnvscale.methods.calls import Filter, is_gain
+from cnvscale.methods.events.evidence import ROW
+from cnvscale.methods.segment.tiling import with_depth
 from cnvscale.output import qc, report, tables, vcf
 from cnvscale.output.names import file_stem
-from cnvscale.output.view import LOCUS_POINTS, CohortView, Profile, SampleView, genes_of, locus_edges, overview_step
-from cnvscale.pipeline.joint import Called, Sites
+from cnvscale.output.view import CohortView, SampleView, genes_of, locus_edges, overview_step
+from cnvscale.pipeline.joint import Called
 from cnvscale.pipeline.reference import contigs_in
 from cnvscale.pipeline.runner import Runner
-from cnvscale.pipeline.tracks import SPAN
+from cnvscale.pipeline.tracks import SPAN, Measured, concatenate
 from cnvscale.pipeline.views import junction_reads, profile_of
 from cnvscale.reads.fasta import Fasta
 from cnvscale.storage import Location
@@ -31,7 +32,12 @@ class Destination:
     store: Store
     fasta: Fasta | None
     genes: Regions | None
+    regions: Ints
     about: dict[str, Any]
+
+    def reports(self, rows: Records) -> Flags:
+        """Which calls, sites or segments reach into the regions that were asked for."""
+        return (covered(self.regions, rows["start"], rows["end"]) > 0) | (len(self.regions) == 0)
 
     def bases(self, calls: Array) -> dict[int, str]:
         genome, flat = self.store.genome, vcf.anchors(calls, self.store.genome)
@@ -46,41 +52,45 @@ class Destination:
 class Drawing:
     """One group of contigs' part of a sample's pictures."""
 
-    overview: Array
-    loci: Array
+    overview: Measured
+    loci: Measured
+    segments: Measured
     reads: Array
     bases: dict[int, str]
 
 
-def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Array]) -> Drawing:
-    (destination, called), ((start, stop), drawn) = context, job
+def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Array, Records]) -> Drawing:
+    (destination, called), ((start, stop), drawn, segments) = context, job
     reader, genome = called.reader, called.reader.store.genome
     grid, loci = genome.grid(start, stop, overview_step(genome)), locus_edges(called.calls[drawn], genome)
     intervals = np.column_stack([np.r_[grid[:-1], loci[:, :-1].ravel()], np.r_[grid[1:], loci[:, 1:].ravel()]])
-    sums = reader.sums(intervals, called.model, mapq=True).astype(np.float32)
+    found = reader.measure(np.r_[intervals, genome.nearest_bins(segments)], called.model, mapq=True)
     rows = reader.store.read_rows(start, stop, reader.sample) if len(drawn) else np.zeros(0, ROW)
     reads = junction_reads(reader, rows, called.calls[drawn])
     reads["call"] = drawn[reads["call"]]
     bins = called.calls["start"] // genome.bin_size
     bases = destination.bases(called.calls[(bins >= start) & (bins < stop)])
-    return Drawing(sums[: len(grid) - 1], sums[len(grid) - 1 :].reshape(-1, LOCUS_POINTS, 5), reads, bases)
+    parts = slice(len(grid) - 1), slice(len(grid) - 1, len(intervals)), slice(len(intervals), None)
+    return Drawing(found.take(parts[0]), found.take(parts[1]), found.take(parts[2]), reads, bases)
 
 
-def write_files(context: tuple[Destination, Called], job: tuple[Array, list[Drawing]]) -> tuple[dict[str, Any], Array]:
-    (destination, called), (drawn, parts) = context, job
+def write_files(
+    context: tuple[Destination, Called], job: tuple[Array, Records, list[Drawing]]
+) -> tuple[dict[str, Any], Array]:
+    (destination, called), (drawn, segments, parts) = context, job
     reader, genome, calls = called.reader, destination.store.genome, called.calls
     sample = reader.sample
-    overview = profile_of(
-        np.concatenate([p.overview for p in parts]), genome.grid(0, genome.bins, overview_step(genome))
-    )
-    loci: Profile = profile_of(np.concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
-    fit = Fit(called.model, reader.masked, reader.bias)
-    result = SampleResult(sample.fingerprint, fit, calls, called.purity, called.otsu, destination.about)
-    measures = qc.measures(sample, reader.scan, result, genome, reader.insert)
+    overview = profile_of(concatenate([p.overview for p in parts]), genome.grid(0, genome.bins, overview_step(genome)))
+    loci = profile_of(concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
+    segments = with_depth(segments, concatenate([p.segments for p in parts]).sums)
+    fit = Fit(called.model, reader.masked, reader.panel.name if reader.panel else "")
+    result = SampleResult(sample.fingerprint, fit, calls, segments, called.purity, called.analysis.otsu, destination.about)
+    measures = qc.measures(sample, reader.scan, result, genome, reader.library.insert)
     view = SampleView(
         sample,
         genome,
         result,
+        segments[destination.reports(segments)],
         reader.scan,
         measures,
         genes_of(calls, destination.genes),
@@ -100,24 +110,29 @@ def write_files(context: tuple[Destination, Called], job: tuple[Array, list[Draw
 def write_sample(runner: Runner, destination: Destination, called: Called) -> tuple[dict[str, Any], Array]:
     """Gives its QC measures, and its row of the cohort's heatmap."""
     genome, name = destination.store.genome, called.reader.sample.name
+    segments, calls = called.segments, called.calls
+    called = replace(called, calls=calls[destination.reports(calls) & (calls["filters"] & Filter.Normal == 0)])
     drawn = report.calls_to_draw(called.calls)
-    bins = called.calls["start"][drawn] // genome.bin_size
-    jobs = [(group, drawn[slice(*np.searchsorted(bins, group))]) for group in genome.groups(SPAN)]
+
+    def inside(rows: Records, group: tuple[int, int]) -> slice:
+        return slice(*np.searchsorted(rows["start"] // genome.bin_size, group))
+
+    jobs = [(g, drawn[inside(called.calls[drawn], g)], segments[inside(segments, g)]) for g in genome.groups(SPAN)]
     parts = runner.map("draw", draw, (destination, called), jobs, name)
-    written = runner.one("write", write_files, (destination, called), (drawn, parts), name)
+    written = runner.one("write", write_files, (destination, called), (drawn, segments, parts), name)
     runner.progress.advance(name, "done")
     return written
 
 
 def write_cohort(
-    destination: Destination, names: list[str], found: Sites, measures: list[dict[str, Any]], heatmap: Array
+    destination: Destination, names: list[str], sites: Records, table: Records, measures: list[dict[str, Any]], heatmap: Array
 ) -> None:
-    genome, sites = destination.store.genome, found.sites
+    genome = destination.store.genome
     view = CohortView(
         names,
         genome,
         sites,
-        found.table,
+        table,
         measures,
         heatmap,
         genes_of(sites, destination.genes),
@@ -133,8 +148,8 @@ def write_cohort(
         "site_start": start,
         "site_end": end,
         "site_type": np.where(is_gain(sites), "DUP", "DEL").astype(object),
-        "copy_number": found.table["copies"].T,
-        "copy_number_quality": found.table["quality"].T,
+        "copy_number": table["copies"].T,
+        "copy_number_quality": table["quality"].T,
     }
     destination.store.write_cohort(values, destination.about)
 

@@ -11,7 +11,7 @@ import numpy as np
 from cnvscale.arrays import Array, running_total, union
 from cnvscale.errors import CnvscaleError
 from cnvscale.jit import kernel
-from cnvscale.methods.track import NO_GC
+from cnvscale.methods.normalise.masks import NO_GC
 from cnvscale.reads import bgzf
 from cnvscale.storage import Location
 

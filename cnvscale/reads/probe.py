@@ -6,8 +6,8 @@ import numpy as np
 
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import BIN_SIZE
-from cnvscale.methods import evidence
-from cnvscale.methods.coverage import PATCHY, is_patchy
+from cnvscale.methods.events import evidence
+from cnvscale.methods.normalise.coverage import PATCHY, is_patchy
 from cnvscale.reads import walker
 from cnvscale.reads.alignments import Alignments
 from cnvscale.reads.index import CONTIG_END, Index
@@ -16,6 +16,7 @@ from cnvscale.reads.walker import Rules
 
 _PLACES = 6
 _BINS = 100_000
+_MOSTLY_INWARD, _FEW_PAIRS = 0.9, 0.25  # shares of the pairs
 
 
 def _look(alignments: Alignments, index: Index, rules: Rules, mark: int) -> Scan:
@@ -62,12 +63,18 @@ def probe(alignments: Alignments, index: Index, rules: Rules, *, whole_genome: b
     if whole_genome and len(uneven) == _PLACES and sum(uneven) >= _PLACES - 1:
         raise CnvscaleError(f"{alignments.file}: {PATCHY}")
     inserts = np.sum([scan.tally.inserts for scan in scans], axis=0)
-    if inserts.sum() < totals["paired"] / 8:  # as in a mate-pair library, whose pairs face outward
+    # Where pairs are missing from the tally, some read groups may face outward, as mate pairs do.
+    if inserts.sum() < _MOSTLY_INWARD * totals["paired"] / 2:
+        turned = rules._replace(outward=~rules.outward, any_outward=True)
+        others = np.sum([_look(alignments, index, turned, mark).tally.inserts for mark in marks], axis=0)
+        outward = others.sum(axis=1) > inserts.sum(axis=1)
+        inserts, rules = np.where(outward[:, None], others, inserts), rules._replace(outward=outward, any_outward=bool(outward.any()))
+    if inserts.sum() < _FEW_PAIRS * totals["paired"] / 2:
         return rules
     # The scan keeps more pairs than it must, so that the limit can be set later, from all the reads.
-    longest, median = evidence.insert_limits(inserts).T
+    longest, median = evidence.insert_limits(inserts, rules.outward).T
     limits = (2 * longest + median) // 3
-    return rules._replace(limits=limits, shortest_limit=int(limits.min()) or 1 << 31, insert_mask=3)
+    return rules._replace(limits=limits, shortest_limit=int(limits[limits > 0].min(initial=1 << 31)), insert_mask=3)
 
 
 def check_read_kind(label: str, totals: dict[str, int]) -> None:

@@ -5,9 +5,10 @@ from contextlib import closing
 import numpy as np
 
 from cnvscale.arrays import Array, union
+from cnvscale.contigs import accessory
 from cnvscale.errors import CnvscaleError
-from cnvscale.genome import BIN_SIZE, Genome, is_accessory, match_names
-from cnvscale.methods import evidence
+from cnvscale.genome import BIN_SIZE, Genome, match_names
+from cnvscale.methods.events import evidence
 from cnvscale.reads import bgzf, cram, walker
 from cnvscale.reads.alignments import Alignments
 from cnvscale.reads.binary import name_table
@@ -23,9 +24,10 @@ def rules_for(header: Header, genome: Genome, min_mapq: int) -> Rules:
     """Rules that know no insert size yet, and so keep no pairs."""
     found = match_names(header.names, genome.names)
     shifts = np.where(found >= 0, genome.shifts[found], -1)
-    contigs = np.column_stack([shifts, header.lengths, [is_accessory(name) for name in header.names]])
+    contigs = np.column_stack([shifts, header.lengths, accessory(genome)[found]])
     limits = np.zeros(max(len(header.groups), 1), np.int64)
-    return Rules(contigs, name_table(header.names), limits, name_table(header.groups), 1 << 31, 0, min_mapq)
+    outward = np.zeros(len(limits), bool)
+    return Rules(contigs, name_table(header.names), limits, outward, False, name_table(header.groups), 1 << 31, 0, min_mapq)
 
 
 def byte_ranges(index: Index, rules: Rules, genome: Genome, blocks: list[tuple[int, int]]) -> list[Array]:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from cnvscale.arrays import Array
 from cnvscale.jit import helper, kernel
-from cnvscale.methods.evidence import CLIP, LEFT, MAX_INSERT, MAX_SIZE, PAIR, RIGHT, SPLIT
+from cnvscale.methods.events.evidence import CLIP, LEFT, MAX_INSERT, MAX_SIZE, OUTWARD_STEP, PAIR, RIGHT, SPLIT
 from cnvscale.reads.bgzf import MAX_BLOCK, block_size
 from cnvscale.reads.binary import hash_until, i32, look_up, u16, u32
 from cnvscale.reads.tags import MQ, RG, SA, find_tag, next_alignment
@@ -15,6 +15,7 @@ from cnvscale.reads.tags import MQ, RG, SA, find_tag, next_alignment
 MAX_RECORD = 1 << 24
 LONG_READ = 1000
 MIN_CLIP = 8
+MIN_DELETION = 50  # a CIGAR's D of this length is a junction; the least that min_size allows
 MAX_ROWS_PER_BIN = 256
 ROWS_PER_BLOCK = 4 * (MAX_BLOCK // 36 + 2) + MAX_ROWS_PER_BIN
 
@@ -27,7 +28,7 @@ STATE_SIZE = 14
 _PAIRED, _UNMAPPED, _MATE_UNMAPPED, _REVERSE, _MATE_REVERSE, _SECOND = 0x1, 0x4, 0x8, 0x10, 0x20, 0x80
 _QC_FAILED, _DUPLICATE, _NOT_PRIMARY = 0x200, 0x400, 0x900
 _CONSUMES_REFERENCE, _CONSUMES_READ = 0b110001101, 0b110000011
-_SKIP, _SOFT, _HARD = 3, 4, 5
+_DELETE, _SKIP, _SOFT, _HARD = 2, 3, 4, 5
 
 
 class Rules(NamedTuple):
@@ -36,6 +37,8 @@ class Rules(NamedTuple):
     contigs: Array  # per contig: flat position of its first base (-1: not in the store), length, whether accessory
     contig_names: Array
     limits: Array  # per read group: pairs with longer inserts are kept; 0: pairs tell nothing
+    outward: Array  # per read group: its pairs face outward, as mate pairs do
+    any_outward: bool
     group_names: Array
     shortest_limit: int
     insert_mask: int  # inserts are tallied where position & mask is 0, which spares most searches for the RG tag
@@ -64,6 +67,8 @@ class Read(NamedTuple):
     left_clip: int
     right_clip: int
     bases: int
+    cigar: int
+    operations: int  # 0 unless one of them is a long deletion
     tags: int
     tags_end: int
 
@@ -134,6 +139,33 @@ def _note_splits(data: Array, read: Read, rules: Rules, tally: Tally) -> None:
 
 
 @helper
+def _longest_part(data: Array, cigar: int, operations: int) -> tuple[int, int]:
+    """Of a read with long deletions: the middle of the longest part between them, from its start; and their length."""
+    at = begin = best = middle = deleted = 0
+    for i in range(operations + 1):
+        word = u32(data, cigar + 4 * i) if i < operations else MIN_DELETION << 4 | _DELETE
+        operation, run = word & 15, word >> 4
+        if operation == _DELETE and run >= MIN_DELETION:
+            if at - begin > best:
+                best, middle = at - begin, (begin + at) // 2
+            begin, deleted = at + run, deleted + run * (i < operations)
+        at += run * (_CONSUMES_REFERENCE >> operation & 1)
+    return middle, deleted
+
+
+@helper
+def _note_deletions(data: Array, read: Read, rules: Rules, tally: Tally) -> None:
+    """Some aligners write a deletion into the CIGAR, where others split the read."""
+    shift, at = rules.contigs[read.contig, 0], read.start
+    for i in range(read.operations):
+        word = u32(data, read.cigar + 4 * i)
+        operation, run = word & 15, word >> 4
+        if operation == _DELETE and run >= MIN_DELETION and read.start < at < read.end - run:
+            _emit(tally, (shift + at, shift + at + run, SPLIT, LEFT, RIGHT, 0, 0, _fragment(read.start, read.mate_start)))
+        at += run * (_CONSUMES_REFERENCE >> operation & 1)
+
+
+@helper
 def _note_pair(data: Array, read: Read, insert: int, rules: Rules, tally: Tally) -> None:
     mate = read.mate_contig
     same_contig = mate == read.contig
@@ -144,6 +176,11 @@ def _note_pair(data: Array, read: Read, insert: int, rules: Rules, tally: Tally)
     limit = rules.limits[group]
     if limit == 0 or rules.contigs[mate, 0] < 0:
         return
+    if rules.outward[group]:
+        # Such libraries also hold ordinary short fragments.
+        if same_contig and mate_reverse and not reverse and insert <= LONG_READ:
+            return
+        reverse, mate_reverse = not reverse, not mate_reverse
     if same_contig and reverse != mate_reverse and (read.mate_start < read.start + 50 if reverse else insert <= limit):
         return
     at = find_tag(data, read.tags, read.tags_end, MQ + 0)
@@ -172,6 +209,8 @@ def _note_junctions(data: Array, read: Read, odd_pair: bool, insert: int, rules:
                 _emit(tally, (shift + read.start, 0, CLIP, RIGHT, 0, 0, 0, fragment))
             if read.right_clip >= MIN_CLIP:
                 _emit(tally, (shift + read.end, 0, CLIP, LEFT, 0, 0, 0, fragment))
+    if read.operations and read.mapq >= rules.min_mapq and not read.flag & _NOT_PRIMARY:
+        _note_deletions(data, read, rules, tally)
     if odd_pair:
         _note_pair(data, read, insert, rules, tally)
 
@@ -214,12 +253,14 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
             continue
 
         span = bases = left_clip = right_clip = skips = 0
+        gapped = False
         for i in range(operations):
             word = u32(data, cigar + 4 * i)
             operation, run = word & 15, word >> 4
             span += run * (_CONSUMES_REFERENCE >> operation & 1)
             bases += run * (_CONSUMES_READ >> operation & 1)
             skips += operation == _SKIP
+            gapped |= (operation == _DELETE) & (run >= MIN_DELETION)
             if _SOFT <= operation <= _HARD:
                 if span or bases:
                     right_clip += run
@@ -229,7 +270,8 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
             bases, left_clip, right_clip, skips = length, 0, 0, 0
         mapq = min(u16(data, record + 12) >> 8, 60)
         primary = not flag & _NOT_PRIMARY
-        where = (shift + min(start + span // 2, last_base) - tally.start) // 100
+        middle, deleted = _longest_part(data, cigar, operations) if gapped else (span // 2, 0)
+        where = (shift + min(start + middle, last_base) - tally.start) // 100
         if primary and 0 <= where < counts.shape[1]:
             counts[0, where] += 1
             counts[1, where] += mapq < rules.min_mapq
@@ -239,7 +281,7 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
 
         # Not TLEN, which aligners define in several ways, and which a CRAM gives only with its reference.
         mate_start = i32(data, record + 28)
-        insert, odd_pair = abs(mate_start - start) + bases, False
+        insert, odd_pair = abs(mate_start - start) + bases - deleted * (mate_start > start + deleted), False
         if primary:
             state[READS] += 1
             state[BASES] += bases
@@ -252,14 +294,17 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
                 forward = strands == _MATE_REVERSE
                 inward = (forward & (start <= mate_start)) | ((strands == _REVERSE) & (start >= mate_start))
                 odd_pair = (mate_contig != contig) | (not inward) | (insert > rules.shortest_limit)
-                if (start & rules.insert_mask == 0) & forward & inward & (mate_contig == contig):
+                leftmost = (start & rules.insert_mask == 0) & (mate_contig == contig) & (start <= mate_start)
+                if leftmost & (forward | (rules.any_outward & (strands == _REVERSE))):
                     group = _read_group(data, tags, record_end, rules.group_names)
-                    tally.inserts[group, min(insert, MAX_INSERT)] += 1
-        if odd_pair or max(left_clip, right_clip) >= MIN_CLIP:
-            stop = min(start + span, last_base + 1)
+                    if forward != rules.outward[group]:
+                        tally.inserts[group, min(insert if forward else insert // OUTWARD_STEP, MAX_INSERT)] += 1
+        if odd_pair or gapped or max(left_clip, right_clip) >= MIN_CLIP:
+            stop, listed = min(start + span, last_base + 1), operations * gapped
             read = Read(
-                contig, start, stop, flag, mapq, mate_contig, mate_start, left_clip, right_clip, bases, tags, record_end
-            )
+                contig, start, stop, flag, mapq, mate_contig, mate_start, left_clip, right_clip, bases, cigar, listed,
+                tags, record_end,
+            )  # fmt: skip
             _note_junctions(data, read, odd_pair, insert, rules, tally)
     return OK, at
 

@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from cnvscale.arrays import Array
-from cnvscale.methods.model import Model
+from cnvscale.methods.normalise.model import Model
+from cnvscale.methods.tumour.purity import Purity
 
 
 @dataclass(frozen=True)
@@ -19,6 +20,11 @@ class Sample:
     sex: str | None = None
     purity: float | None = None
     normal: str | None = None
+    tumour: bool = False  # as declared, without a normal or a purity
+
+    @property
+    def is_tumour(self) -> bool:
+        return self.tumour or self.normal is not None or (self.purity or 1) < 1
 
 
 @dataclass(frozen=True)
@@ -40,6 +46,7 @@ class ScanSummary:
     checksums: Array
     totals: dict[str, int]  # empty for a count table
     inserts: Array
+    outward: Array  # per read group
     has_reads: Array
     window_reads: Array
 
@@ -58,7 +65,6 @@ class ReferenceSummary:
     source: str
     checksums: Array  # per block and reference track; none where there is neither GC nor mappability
     is_fasta: bool  # whether the source is one
-    sequence_bins: int  # of the autosomes, outside gaps
 
     @property
     def has_gc(self) -> bool:
@@ -75,7 +81,7 @@ class Fit:
 
     model: Model
     masked: Array  # bin intervals that were excluded
-    bias: str  # the name of the shared bias that applies; empty if none
+    bias: str  # the name of the panel that applies; empty if none
 
 
 @dataclass(frozen=True)
@@ -83,6 +89,7 @@ class SampleResult:
     fingerprint: str
     fit: Fit
     calls: Array
-    purity: float
+    segments: Array
+    purity: Purity
     otsu: dict[str, Any]  # threshold, normal level and histogram
     about: dict[str, Any]  # version, settings and reference

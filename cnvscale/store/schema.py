@@ -8,7 +8,7 @@ from numcodecs import Blosc
 
 from cnvscale.arrays import Array
 
-FORMAT = 1
+FORMAT = 2
 
 
 class Variable(NamedTuple):

@@ -13,8 +13,9 @@ import numpy as np
 from cnvscale.arrays import Array
 from cnvscale.errors import CnvscaleError, DamagedStoreError
 from cnvscale.genome import Genome
+from cnvscale.methods.events.evidence import read_places
 from cnvscale.storage import Location
-from cnvscale.store import recent, records, schema
+from cnvscale.store import format1, recent, records, schema
 from cnvscale.store.contents import ReferenceSummary, Sample, SampleResult, ScanSummary
 from cnvscale.store.schema import FORMAT, REFERENCE_TRACKS, SAMPLE_TRACKS
 from cnvscale.version import VERSION
@@ -70,11 +71,12 @@ class Store:
         )
 
     def scan_summary(self, sample: Sample) -> ScanSummary | None:
-        return self.get(f"scans/{sample.fingerprint}/summary", ScanSummary)
+        fields = self.fields(f"scans/{sample.fingerprint}/summary")
+        return None if fields is None else records.build(ScanSummary, format1.scan(fields))
 
     def result(self, sample: Sample) -> SampleResult | None:
-        result = self.get(f"results/{sample.row}", SampleResult)
-        return result if result and result.fingerprint == sample.fingerprint else None
+        fields = self.fields(f"results/{sample.row}")
+        return format1.result(fields, self.genome) if fields and fields["fingerprint"] == sample.fingerprint else None
 
     def reference(self) -> ReferenceSummary | None:
         return self.get("reference", ReferenceSummary)
@@ -114,8 +116,7 @@ class Store:
         """The junction rows of the reads that start in a range of whole contigs."""
         names = [f"scans/{sample.fingerprint}/{i}" for i in range(start // self.block, (stop - 1) // self.block + 1)]
         rows = np.concatenate([fields["rows"] for fields in self.root.each(self.required, names)])
-        # A read that ends with its contig leaves the reference at the next one's first position.
-        bins = (rows["here"] - (rows["side"] == 0)) // self.genome.bin_size
+        bins = read_places(rows) // self.genome.bin_size
         return rows[(bins >= start) & (bins < stop)]
 
     def write_manifest(self, samples: Sequence[Sample]) -> None:
@@ -167,3 +168,9 @@ def open_store(root: Location) -> tuple[Store, list[Sample]] | None:
     if not fields:
         return None
     return Store(root, records.build(Genome, fields), fields["block"]), [Sample(**s) for s in fields["samples"]]
+
+
+def is_current(root: Location) -> bool:
+    """Whether the manifest is of today's format."""
+    data = (root / "records/manifest").read_if_there()
+    return data is not None and records.unpack(data)["format"] == FORMAT

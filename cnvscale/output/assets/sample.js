@@ -50,6 +50,10 @@ function drawGenome() {
     if (!count++) first = at;
     sum += ratioOf(overview.ratio[i]) * overview.normal[i];
   }
+  data.segments.copies.forEach((copies, i) => {
+    const from = Math.max(data.segments.start[i], view[0]), to = Math.min(data.segments.end[i], view[1]);
+    if (from < to) c.box(c.x(from), c.y(copies) - 0.75, c.x(to), c.y(copies) + 0.75, INK);
+  });
   inView.forEach((call) => drawCall(c, call));
   $("genome").dataset.view = view.map(Math.round).join("-");
 }
@@ -169,7 +173,7 @@ window.onresize = () => (drawGenome(), drawDetail(), drawQuality());
 
 tiles(["coverage", "sex", "purity", "ploidy", "deletions", "duplications", "altered_share", "noise", "median_insert", "duplicate_share", "clipped_share", "smallest_event"]
   .map((name) => [data.titles[name].replace(", bp", ""), measure(name, m[name])]));
-$("notes").textContent = (data.normal ? `Matched normal: ${data.normal}. ` : "") +
+$("notes").textContent = (m.note ? `Note: ${m.note}. ` : "") + (data.normal ? `Matched normal: ${data.normal}. ` : "") +
   (data.skipped.length ? `Skipped contigs (${m.skipped_contigs}): ${data.skipped.join(", ")}${m.skipped_contigs > data.skipped.length ? " and others" : ""}.` : "");
 if (data.totalCalls > calls.length) $("cut").textContent = `The ${number(calls.length)} largest of ${number(data.totalCalls)} calls, PASS first; the VCF has all.`;
 filter();

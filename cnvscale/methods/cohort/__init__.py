@@ -1,0 +1,1 @@
+"""Across samples: sites, genotypes, and what each sample gains from the others."""

@@ -1,0 +1,47 @@
+"""How many candidates chimeras and mismapped reads make, counted in the sample itself."""
+
+import numpy as np
+
+from cnvscale.arrays import Floats, Ints, Records
+from cnvscale.methods.calls import DISPERSED, KINDS, sizes
+from cnvscale.methods.events.readings import OCTAVES, octave_of
+
+# Classes of support: one fragment, two, more, and more with exact ends.
+_SUPPORTS = 4
+_CLASSES = len(KINDS) * _SUPPORTS
+_GRANTED = 0.025  # look-alikes of each class and octave, before the sample has shown any
+_NEIGHBOURS = np.array([0.25, 0.5, 0.25])
+
+
+def _support(calls: Records) -> Ints:
+    """A dispersed copy needs one fragment more to be a candidate at all."""
+    return calls["fragments"] - (calls["kind"] == DISPERSED)
+
+
+def _class_of(calls: Records) -> Ints:
+    support = (_support(calls) - 1).clip(0, 2)
+    return calls["kind"].astype(np.int64) * _SUPPORTS + support + ((support == 2) & calls["precise"])
+
+
+def count_by_class(calls: Records, weights: Floats) -> Floats:
+    cells = _class_of(calls) * OCTAVES + octave_of(sizes(calls))
+    return np.bincount(cells, weights, _CLASSES * OCTAVES).astype(np.float64).reshape(_CLASSES, OCTAVES)
+
+
+def look_alikes(calls: Records, doubts: Floats, chimeras: Floats, longest_contig: int) -> Floats:
+    """For each candidate, how many of its kind, size and support noise makes.
+
+    `doubts` is how much of a look-alike each one stands for, and `chimeras` counts those that were not measured.
+    """
+    row, octave = _class_of(calls), octave_of(sizes(calls))
+    counts = chimeras + count_by_class(calls, doubts)
+    smooth = np.array([np.convolve(line, _NEIGHBOURS, "same") for line in counts])
+    near = (smooth[row, octave] - _NEIGHBOURS[1] * doubts).clip(0)
+    near *= near / (near + 1)  # a doubt or two among real events is not yet a source of noise
+    # Chimeras join any two places, so the many long ones tell how few short ones to expect.
+    lengths = 2.0 ** np.arange(OCTAVES) * (2.0 ** np.arange(OCTAVES) < longest_contig)
+    scattered = (counts.sum(axis=1)[row] - doubts) * (lengths / max(lengths.sum(), 1))[octave]
+    # Noise with three fragments or more is mismapping, whose count has a long tail.
+    support = _support(calls)
+    share = np.where(support > 2, 2 / (support * (support - 1.0)).clip(1), 1)
+    return (np.maximum(near, scattered) + _GRANTED) * share

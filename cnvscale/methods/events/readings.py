@@ -1,0 +1,145 @@
+"""What depth says about any stretch: its reads, the wave that its flanks show, and how far it can be trusted."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from cnvscale.arrays import Floats, Ints, Records, quotient, run_sums, running_total
+from cnvscale.methods.normalise.noise import Noise
+from cnvscale.methods.normalise.track import Bins, Sums, Track
+
+READING = np.dtype(
+    [
+        ("observed", "f8"),
+        ("expected", "f8"),  # at the normal copy number
+        ("bins", "f8"),
+        ("offset", "f8"),  # the expected reads from the contig's start to the stretch's, and to its end
+        ("end_offset", "f8"),
+        ("wave", "f4"),
+        ("explained", "f4"),
+        ("doubt", "f4"),  # the features by which the SVM tells what to trust
+        ("roughness", "f4"),
+        ("misfit", "f4"),  # nats by which depth prefers other edges than the junction's
+        ("lead", "f4"),  # log odds that a lone junction at an edge adds
+        ("joined", "?"),  # proposed by junction reads
+        ("is_level", "?"),  # from the large scale
+        ("free_edges", "u1"),  # how many of its edges were chosen to fit the depth
+    ]
+)
+# A window with no event in it.
+NULL = np.dtype([("octave", "u1"), ("score", "f4"), ("doubt", "f4"), ("roughness", "f4")])
+OCTAVES = 32
+# Enough to show a tail of one window in a few thousand.
+_NULLS_PER_OCTAVE = 20_000
+# Longer flanks would have less counting noise, but share less of the wave.
+_FLANK_SIZES = 2
+_SURROUNDINGS_BASES = 1000  # a fragment's reach, and as much again
+_BEST_MAPQ = 60
+_MOST_SQUARE = 9.0  # of a step between cells, so that roughness means many steps and not one
+
+
+def sums_of(readings: Records) -> Sums:
+    return Sums(readings["observed"], readings["expected"], readings["bins"])
+
+
+def octave_of(size: Floats | Ints) -> Ints:
+    return np.log2(np.maximum(size, 1)).astype(np.int64).clip(0, OCTAVES - 1)
+
+
+def null_sizes(octave: Ints) -> Ints:
+    """In bins: the middle of each octave."""
+    return np.floor(2.0 ** (octave + 0.5)).astype(np.int64)
+
+
+def null_strides(octave: Ints, usable_bins: float) -> Ints:
+    return np.maximum(null_sizes(octave), int(usable_bins) // _NULLS_PER_OCTAVE)
+
+
+def doubt_of(bins: Bins, track: Track, noise: Noise) -> Floats:
+    """Per bin, from 0 to 1: how much of it is masked, noisy in the cohort, or short of the best MAPQ."""
+    doubt = 1 - quotient(track.expected, track.unmasked)
+    if bins.mapq_sum is not None:
+        lacking = (bins.reads - bins.mapq_sum / np.float32(_BEST_MAPQ)).astype(np.float32)
+        doubt += lacking / np.maximum(bins.reads, np.float32(noise.reads_per_bin))
+    return doubt.clip(0, 1)
+
+
+@dataclass(frozen=True)
+class Depth:
+    """Some whole contigs. Stretches are given in the track's bins."""
+
+    track: Track
+    noise: Noise
+    grid: Ints  # the edges of the cells
+    cells: Sums  # against the segments
+    loud: Ints  # sorted, disjoint intervals of cells that hold an event or an artefact
+    doubt: Floats  # per bin
+
+    def _cells_at(self, bins: Ints) -> Ints:
+        return np.searchsorted(self.grid, bins)
+
+    @cached_property
+    def _quiet(self) -> Floats:
+        """Running totals of the cells that are not loud."""
+        totals = np.zeros((len(self.grid), len(Sums._fields)))
+        quiet = np.repeat(np.arange(self.loud.size + 1) % 2 == 0, np.diff(np.r_[0, self.loud.ravel(), len(self.grid) - 1]))
+        for column, values in zip(totals.T, self.cells, strict=True):
+            np.cumsum(values * quiet, out=column[1:])
+        return totals
+
+    @cached_property
+    def _doubts(self) -> Floats:
+        return running_total(run_sums(self.doubt, self.grid[:-1]))
+
+    @cached_property
+    def _steps(self) -> tuple[Floats, Floats]:
+        """Running totals of the squared scores of the steps into each cell, and of their number."""
+        root, expected = np.sqrt(self.cells.ratio, dtype=np.float32), self.cells.expected.astype(np.float32)
+        precision = quotient(expected[1:] * expected[:-1], expected[1:] + expected[:-1])
+        dispersion = np.float32(self.noise.dispersion(self.noise.typical(np.diff(self.grid).max(keepdims=True)))[0])
+        squares = np.minimum(4 * np.diff(root) ** 2 * precision / dispersion / np.maximum(root[1:], 1), _MOST_SQUARE)
+        return running_total(np.r_[np.float32(0), squares.round(3)]), running_total(np.r_[False, precision > 0])
+
+    def quiet_sums(self, starts: Ints, stops: Ints) -> Sums:
+        return Sums.of((self._quiet[self._cells_at(stops)] - self._quiet[self._cells_at(starts)]).round(3).clip(0))
+
+    def read(self, starts: Ints, stops: Ints) -> Records:
+        readings = np.zeros(len(starts), READING)
+        sums, (low, high) = self.track.sums(starts, stops), self.track.contig_bounds(starts)
+        readings["observed"], readings["expected"], readings["bins"] = sums
+        readings["offset"], readings["end_offset"] = (self.track.sums(low, at).expected for at in (starts, stops))
+        reach = _FLANK_SIZES * (stops - starts)
+        sides = (np.maximum(starts - reach, low), starts), (stops, np.minimum(stops + reach, high))
+        flanks = Sums.of(sum(self.quiet_sums(*side).rows for side in sides))
+        readings["wave"], readings["explained"] = self.noise.from_flanks(sums.bins, flanks)
+
+        margin = -(-_SURROUNDINGS_BASES // self.noise.bin_size)
+        first, last = self._cells_at(np.maximum(starts - margin, low)), self._cells_at(np.minimum(stops + margin, high))
+        readings["doubt"] = quotient(self._doubts[last] - self._doubts[first], self.grid[last] - self.grid[first]).round(3)
+        # The steps at a stretch's own edges are what an event should have.
+        last = (self._cells_at(stops) - 1).clip(0)
+        first = np.minimum(self._cells_at(starts) + 2, last)
+        squares, count = (totals[last] - totals[first] for totals in self._steps)
+        # A squared score has a variance of 2, and neighbours share a cell. Places also differ by a quarter in noise.
+        readings["roughness"] = quotient(squares - count, np.sqrt(3 * count + (count / 4) ** 2)).round(3)
+        return readings
+
+    def nulls(self, usable_bins: float) -> Records:
+        """Windows of each octave of size, at fixed places in a genome of so many usable bins."""
+        octaves = np.arange(octave_of(np.diff(self.track.edges)).max() + 1)
+        strides, start = null_strides(octaves, usable_bins), self.track.start
+        places = [np.arange(-start % stride, len(self.track.state), stride) for stride in strides.tolist()]
+        octave, starts = np.repeat(octaves, [len(found) for found in places]), np.concatenate(places)
+        stops = starts + null_sizes(octave)
+        fits = stops <= self.track.contig_bounds(starts)[1]
+        octave, starts, stops = octave[fits], starts[fits], stops[fits]
+        # On the cells' edges, as their sums are.
+        starts, stops = self.grid[self._cells_at(starts)], self.grid[self._cells_at(stops)]
+        sums = self.quiet_sums(starts, stops)
+        held = (2 * sums.bins > stops - starts) & (sums.expected > 0)
+        readings = self.read(starts[held], stops[held])
+        nulls = np.zeros(len(readings), NULL)
+        nulls["octave"], nulls["doubt"], nulls["roughness"] = octave[held], readings["doubt"], readings["roughness"]
+        nulls["score"] = self.noise.score(sums.take(held), readings["wave"], readings["explained"])
+        return nulls

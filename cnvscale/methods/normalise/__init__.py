@@ -1,0 +1,1 @@
+"""From raw bins to expected depth and its noise."""

@@ -1,0 +1,102 @@
+"""Which bins can be trusted, and the GC content of the fragments behind each."""
+
+import numpy as np
+
+from cnvscale.arrays import Array, Bytes, Floats, Ints
+from cnvscale.jit import kernel
+
+NO_GC = 255
+GC_CLASSES = 101
+MIN_MAPPABILITY = 75  # percent; as for ambiguous reads
+# Why a bin says nothing about copy number.
+USABLE, GAP, EDGE, AMBIGUOUS, EXCLUDED, UNKNOWN = range(6)
+# Where over one read in this many maps ambiguously, depth may belong to another place.
+_READS_PER_DOUBT = 4
+_READS_FOR_A_SHARE = 20
+_MOST_REACH_BINS = 500
+_USUAL_READ, _USUAL_INSERT = 150, 350  # for a count table
+_LONGEST_AMPLIFIED = 1000  # mate pairs lie further apart, but come from short fragments too
+_WEIGHT_BITS = 10  # the kernel averages GC in whole numbers
+
+
+@kernel
+def _classify(
+    reads: Array,
+    ambiguous: Array,
+    gc: Array,
+    edges: Array,
+    weights: Array,
+    margin: int,
+    reach: int,
+    typical: float,
+    state: Array,
+    gc_class: Array,
+) -> None:
+    half = len(weights) // 2
+    for piece in range(len(edges) - 1):
+        start = edges[piece]
+        while start < edges[piece + 1]:
+            # One stretch of sequence between gaps at a time, so that no window crosses a gap or a contig's end.
+            stop = start
+            while stop < edges[piece + 1] and gc[stop] != NO_GC and reads[stop] >= 0:
+                stop += 1
+            total = doubtful = 0
+            for i in range(start, min(start + reach, stop)):
+                total, doubtful = total + reads[i], doubtful + ambiguous[i]
+            for i in range(start, stop):
+                if i + reach < stop:
+                    total, doubtful = total + reads[i + reach], doubtful + ambiguous[i + reach]
+                if i - reach > start:
+                    total, doubtful = total - reads[i - reach - 1], doubtful - ambiguous[i - reach - 1]
+                if i < start + max(margin, half) or i >= stop - max(margin, half):
+                    state[i] = EDGE
+                    continue
+                # Against half the usual depth at least, or a few strays would hide a homozygous deletion.
+                state[i] = AMBIGUOUS if _READS_PER_DOUBT * doubtful > max(total, typical * (reach + 0.5)) else USABLE
+                mean = 0
+                for j in range(len(weights)):
+                    mean += weights[j] * gc[np.uint64(i - half + j)]
+                gc_class[i] = (mean + (1 << _WEIGHT_BITS - 1)) >> _WEIGHT_BITS
+            start = stop + 1
+
+
+def fragment_weights(read_length: float, insert: float, bin_size: int) -> Array:
+    """How much each nearby bin adds to the GC of the fragment behind a read, in 1024ths."""
+    read_length = read_length or _USUAL_READ
+    insert = np.clip(insert or _USUAL_INSERT, read_length, _LONGEST_AMPLIFIED)
+    half = int((insert - read_length / 2) / bin_size + 0.5)
+    centres = np.arange(-half, half + 1) * bin_size
+    # A forward read's fragment runs from half a read before its middle; a reverse read's is the mirror image.
+    forward = np.minimum(centres + bin_size / 2, insert - read_length / 2) - np.maximum(
+        centres - bin_size / 2, -read_length / 2
+    )
+    both = forward.clip(0) + forward.clip(0)[::-1]
+    weights = np.floor((1 << _WEIGHT_BITS) * both / both.sum()).astype(np.int64)
+    weights[half] += (1 << _WEIGHT_BITS) - weights.sum()
+    return weights
+
+
+def classify_bins(
+    reads: Array, ambiguous: Array, gc: Array, edges: Array, weights: Array, typical: float
+) -> tuple[Array, Array]:
+    """The state and the GC class of each bin. `edges` are the contigs' ends; `typical` is the usual count."""
+    state, gc_class = np.full(len(reads), GAP, np.uint8), np.zeros(len(reads), np.uint8)
+    margin = len(weights) - 1  # a fragment must fit beside a gap for depth to be whole
+    _classify(reads, ambiguous, gc, edges, weights, margin, ambiguity_reach(typical), typical, state, gc_class)
+    return state, gc_class
+
+
+def ambiguity_reach(typical: float) -> int:
+    """Bins to each side over which the share of ambiguous reads is taken."""
+    return int(np.clip(_READS_FOR_A_SHARE / 2 / max(typical, 1e-3), 1, _MOST_REACH_BINS))
+
+
+def halo(weights: Ints, typical: float) -> int:
+    """How far, in bins, the state and the GC class of a bin depend on its neighbours."""
+    return ambiguity_reach(typical) + len(weights)
+
+
+def apply_mappability(state: Bytes, percent: Bytes) -> Floats:
+    """Mask the bins that map too poorly. Gives the factor on the expected depth."""
+    state[(percent < MIN_MAPPABILITY) & (state == USABLE)] = AMBIGUOUS
+    return percent / np.float32(100)

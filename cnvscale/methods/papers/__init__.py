@@ -1,0 +1,1 @@
+"""OTSUCNV and MSCNV, as their authors describe them."""

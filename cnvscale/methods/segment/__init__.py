@@ -1,0 +1,1 @@
+"""The large scale: stretches of one level, and their classes."""

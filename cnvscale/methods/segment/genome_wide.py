@@ -1,0 +1,63 @@
+"""From the windows of a whole genome to its karyotype, trends, segments and finished model."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from cnvscale.arrays import Floats, Records
+from cnvscale.config import Settings
+from cnvscale.contigs import Roles
+from cnvscale.methods.normalise import trend
+from cnvscale.methods.normalise.karyotype import fit_karyotype, is_complete
+from cnvscale.methods.normalise.model import Model, with_trends
+from cnvscale.methods.papers.otsu import summary
+from cnvscale.methods.segment.large import segment, sums_of
+from cnvscale.methods.segment.windows import Windows
+
+
+@dataclass(frozen=True)
+class Known:
+    """What is known of a sample beforehand."""
+
+    roles: Roles
+    sex: str | None
+    is_tumour: bool
+    gaps_known: bool
+
+
+@dataclass(frozen=True)
+class LargeScale:
+    model: Model
+    levels: Records
+    complete: bool  # sequenced everywhere
+    usable_bins: float
+    otsu: dict[str, Any]  # for the report
+
+
+def _trends(windows: Windows) -> dict[int, tuple[Floats, Floats]]:
+    found, ratio, starts = {}, windows.sums.ratio, windows.contig_starts
+    for contig in np.flatnonzero(np.diff(starts) >= trend.LEAST_WINDOWS).tolist():
+        own = starts[contig] + np.flatnonzero(windows.filled[starts[contig] : starts[contig + 1]])
+        if line := trend.fit_trend(windows.middles[own], ratio[own]):
+            # The trend is a shape. The contig's level stays, for the segments to judge.
+            found[contig] = line[0], line[1] / np.median(line[1])
+    return found
+
+
+def large_scale(windows: Windows, model: Model, known: Known, settings: Settings) -> LargeScale:
+    """The windows expect what the model does, to which every contig is still an autosome."""
+    genome, roles, ploidy = windows.genome, known.roles, model.karyotype.ploidy
+    # A contig with no read at all is not in the windows, and may be all of a slice's genome.
+    silent = genome.lengths[roles.autosomes & (model.karyotype.contig_copies == 0)].sum() / genome.lengths.sum()
+    complete = is_complete(windows, roles.autosomes, silent, gaps_known=known.gaps_known)
+    karyotype, scales = fit_karyotype(
+        windows, roles, model.karyotype, model.noise, known.sex, complete=complete, is_tumour=known.is_tumour
+    )
+    windows = windows.against(karyotype.copies_at(genome, windows.middles) / ploidy)
+    model = with_trends(replace(model, karyotype=karyotype), genome, scales, _trends(windows))
+    windows = windows.against(model.trend_at(windows.middles))
+    found = segment(windows, roles.autosomes, model.noise, settings.combined_without)
+    model = replace(model, curve=model.curve * np.float32(found.baseline), noise=found.noise)
+    otsu = summary(np.abs(sums_of(found.levels).ratio - 1), found.threshold)
+    return LargeScale(model, found.levels, complete, max(float(windows.sums.bins[windows.filled].sum()), 1.0), otsu)

@@ -1,0 +1,107 @@
+"""The segments that cover each called contig from end to end."""
+
+import numpy as np
+
+from cnvscale.arrays import Ints, Records, covered, quotient, run_lengths, run_starts, run_sums
+from cnvscale.genome import Genome
+from cnvscale.methods.calls import Filter, innermost, spans_of
+from cnvscale.methods.normalise.karyotype import Karyotype
+from cnvscale.methods.normalise.track import Sums
+
+NO_DATA = -1
+SEGMENT = np.dtype(
+    [
+        ("start", "i8"),  # flat
+        ("end", "i8"),
+        ("normal_copies", "u1"),
+        ("copies", "i4"),  # or NO_DATA
+        ("fraction", "f4"),  # of the cells that have them
+        ("origin", "u1"),
+        ("quality", "f4"),  # of the call that it is part of; NaN if there is none
+        ("ratio", "f4"),
+        ("bins", "i8"),  # that are usable
+    ]
+)
+
+
+def tile(genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_data: Ints) -> Records:
+    """Each base has the state of the shortest PASS call over it, or else the normal one. Depth is not yet measured.
+
+    `cuts` are flat positions where the level changes without a call, and `no_data` flat intervals.
+    """
+    calls = calls[calls["filters"] | Filter.Normal == Filter.Normal]
+    called = np.flatnonzero(karyotype.contig_copies)
+    first, last = (genome.shifts[called] + bound[called] for bound in (genome.origins, genome.lengths))
+    paired = karyotype.paired_bins * genome.bin_size
+    edges = np.unique(np.r_[first, last, spans_of(calls).ravel(), no_data.ravel(), paired.ravel(), cuts])
+    starts, ends = edges[:-1], edges[1:]
+    contig = np.searchsorted(first, starts, side="right") - 1
+    inside = (contig >= 0) & (ends <= np.r_[last, 0][contig])
+    starts, ends, contig = starts[inside], ends[inside], contig[inside]
+
+    segments = np.zeros(len(starts), SEGMENT)
+    segments["start"], segments["end"], segments["fraction"], segments["quality"] = starts, ends, 1, np.nan
+    segments["copies"] = segments["normal_copies"] = karyotype.copies_of(genome, starts, ends)
+    owner = innermost(calls, starts, ends)
+    for name in "copies", "fraction", "origin", "quality":
+        segments[name][owner >= 0] = calls[name][owner[owner >= 0]]
+    # Junction reads tell the copies of what lies between them, with or without depth.
+    unknown = (covered(no_data, starts, ends) > 0) & ~np.r_[calls["fragments"] > 0, False][owner]
+    segments["copies"][unknown], segments["fraction"][unknown], segments["quality"][unknown] = NO_DATA, np.nan, np.nan
+    cut = np.searchsorted(np.sort(cuts), starts, side="right") * (owner < 0) * ~unknown
+    return _joined(segments, run_starts(contig, np.where(unknown, -2, owner), cut, segments["normal_copies"] * ~unknown))
+
+
+def _joined(segments: Records, heads: Ints) -> Records:
+    joined = segments[heads]
+    if len(heads):
+        joined["end"] = segments["end"][heads + run_lengths(heads, len(segments)) - 1]
+        joined["bins"] = run_sums(segments["bins"], heads)
+        totals = run_sums(np.nan_to_num(segments["ratio"]) * segments["bins"], heads)
+        joined["ratio"] = np.where(joined["bins"] > 0, quotient(totals, joined["bins"]), joined["ratio"])
+    return joined
+
+
+def segments_at(segments: Records, places: Ints) -> Records:
+    """At flat positions. Outside the called contigs there is no data."""
+    nothing = np.zeros(1, SEGMENT)
+    nothing["copies"] = NO_DATA
+    segments = np.r_[segments, nothing]
+    found = np.searchsorted(segments["start"][:-1], places, side="right") - 1
+    return segments[np.where(places < segments["end"][found], found, -1)]
+
+
+def with_depth(segments: Records, sums: Sums) -> Records:
+    """A call with no usable depth gets the ratio that its copies would give."""
+    measured, known = segments.copy(), segments["copies"] != NO_DATA
+    implied = 1 + segments["fraction"] * (quotient(segments["copies"], segments["normal_copies"]) - 1)
+    measured["ratio"] = np.where(known, np.where(sums.expected > 0, sums.ratio, implied), np.nan)
+    measured["bins"] = np.rint(sums.bins) * known
+    return measured
+
+
+def thinned(segments: Records, genome: Genome, most: int) -> Records:
+    """At most so many segments with data. The shortest give way to their neighbours, and then whole contigs do."""
+    contig = genome.contig_of(segments["start"])
+    altered = (segments["copies"] != segments["normal_copies"]) & (segments["copies"] != NO_DATA)
+    best_first = np.lexsort((-genome.lengths, np.bincount(contig, altered, len(genome.names)) == 0))
+    best_first = best_first[np.isin(best_first, contig)]
+    if (segments["copies"] != NO_DATA).sum() > most:
+        segments = segments[np.isin(contig, best_first[: max(most // 2, 1)])]
+    while (excess := int((segments["copies"] != NO_DATA).sum()) - most) > 0:
+        contig, size = genome.contig_of(segments["start"]), segments["end"] - segments["start"]
+        alone = np.bincount(contig)[contig] == 1
+        # Of two neighbours only the shorter goes, so each has a segment to give way to.
+        rank = np.argsort(np.argsort(np.where(alone, np.inf, size), kind="stable"))
+        before, after = np.r_[False, contig[1:] == contig[:-1]], np.r_[contig[1:] == contig[:-1], False]
+        least = ~alone & (~before | (rank < np.roll(rank, 1))) & (~after | (rank < np.roll(rank, -1)))
+        going = np.flatnonzero(least & (rank <= excess // 2))
+        segments = segments.copy()
+        segments["end"][going[before[going]] - 1] = segments["end"][going[before[going]]]
+        segments["start"][going[~before[going]] + 1] = segments["start"][going[~before[going]]]
+        seams = np.zeros(len(segments), bool)
+        seams[going[before[going] & after[going]] + 1] = True
+        segments, seams = np.delete(segments, going), np.delete(seams, going)
+        same = (segments["copies"] == np.roll(segments["copies"], 1)) & seams
+        segments = _joined(segments, np.flatnonzero(~same))
+    return segments[segments["copies"] != NO_DATA]

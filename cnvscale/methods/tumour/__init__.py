@@ -1,0 +1,1 @@
+"""From changes in depth to copy numbers: purity, cell fractions and origin."""

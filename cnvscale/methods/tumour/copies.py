@@ -1,0 +1,75 @@
+"""Whole copy numbers, and the share of cells that have them.
+
+A stretch has f * C + (1 - f) * N copies per cell, where a share f of the cells has C, and the others have N.
+"""
+
+import numpy as np
+
+from cnvscale.arrays import Flags, Floats, Ints, Records, softmax
+from cnvscale.methods.calls import DELETION, GAIN, GERMLINE, SOMATIC, Filter, confidence, flag, is_gain, signs
+from cnvscale.methods.tumour.changes import GERMLINE_DECAY, SOMATIC_DECAY, change_error, total_change
+from cnvscale.methods.tumour.purity import germline_chances
+
+_APART = 3.0  # standard errors by which a change must fall short of whole cells to be in a part of them
+_WHOLE_BACKGROUND = 0.2  # copies from a whole number
+_NEARBY = np.arange(-2, 3)
+
+
+def _somatic(calls: Records, purity: float | None) -> Flags:
+    """Without a normal, those that fit the tumour cells better than all cells."""
+    if purity is None or purity == 1:
+        return np.zeros(len(calls), bool)
+    total = total_change(calls)
+    # A loss too large for the tumour cells alone must be in all.
+    possible = -total < purity * calls["normal_copies"] + _APART * change_error(calls, total)
+    likelier = (germline_chances(calls, purity) < 0.5) & possible
+    return (calls["origin"] == SOMATIC) | ((calls["origin"] != GERMLINE) & likelier)
+
+
+def _own_change(calls: Records, somatic: Flags) -> Floats:
+    """An inherited step leaves out the mosaic or somatic event around it, which other cells' copies make."""
+    around = (calls["background"].astype(np.float64) - 1) * calls["normal_copies"]
+    step = calls["change"].astype(np.float64)
+    is_whole = np.abs(step) > 1 - _APART * change_error(calls, step)
+    apart = ~somatic & is_whole & (np.abs(around - np.rint(around)) > _WHOLE_BACKGROUND)
+    apart |= calls["origin"] == GERMLINE
+    return np.where(apart, step + np.trunc(around) * (calls["origin"] != GERMLINE), around + step)
+
+
+def _retype(calls: Records) -> None:
+    """A record's type is that of its copies against the normal number, whichever way its junction goes."""
+    change = calls["copies"] - calls["normal_copies"]
+    flag(calls, change == 0, Filter.Normal)
+    turned = change * signs(calls) < 0
+    calls["kind"][turned] = np.where(is_gain(calls), DELETION, GAIN)[turned]
+    calls["fragments"][turned], calls["site"][turned] = 0, 0
+    calls["changed_copies"] = np.abs(change)
+
+
+def assign_copies(calls: Records, purity: float | None, inherited: Ints | None = None) -> None:
+    """Fill in the copy numbers. `inherited` is the change in the matched normal, on which a somatic one builds."""
+    if not len(calls):
+        return
+    somatic = _somatic(calls, purity)
+    inherited = np.zeros(len(calls), np.int64) if inherited is None else inherited * (calls["origin"] == SOMATIC)
+    others, cells = calls["normal_copies"] + inherited, np.where(somatic, purity or 1, 1)
+    change = _own_change(calls, somatic) - inherited
+    error = change_error(calls, change)
+    # Inside another event, depth that is back at the normal level is no change at all.
+    nested = calls["background"] != 1
+    undone = nested & (np.abs(change) < np.minimum(np.abs(calls["change"]), cells) / 2) & (change * calls["change"] < np.abs(calls["change"]) * _APART * error)
+    sign = np.where(nested | (inherited != 0), np.sign(change), signs(calls))
+    size = (change * sign).clip(0)
+
+    steps = np.rint(size / cells)[:, None].clip(3) + _NEARBY
+    scores = -0.5 * ((size[:, None] - steps * cells[:, None]) / error[:, None]) ** 2
+    scores += steps * np.log(np.where(somatic, SOMATIC_DECAY, GERMLINE_DECAY))[:, None]
+    steps = np.where((sign < 0)[:, None], np.minimum(steps, others[:, None]), steps)
+    allowed = np.c_[np.ones(len(calls), bool), np.diff(steps) > 0]
+    too_many = (sign < 0) & (np.rint(size / cells) > others)
+    shares = softmax(np.where(allowed, scores, -np.inf))[0]
+    step = np.where(too_many, others, steps[np.arange(len(calls)), shares.argmax(axis=1)]) * ~undone
+    calls["copies"], calls["copy_quality"] = others + sign * step, confidence(shares)
+    calls["exact_copies"] = (others + change / cells).clip(0)
+    calls["fraction"] = np.where((step == 1) & (size < cells - _APART * error), size, np.where(undone, 1, cells))
+    _retype(calls)

@@ -1,0 +1,107 @@
+"""The share of tumour cells: the spacing on which the changes in depth lie.
+
+A change is in every cell (germline), in the tumour cells (somatic), or in some other share of them (subclonal, mosaic
+or mismeasured). The first two lie on a lattice.
+"""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cnvscale.arrays import Floats, Records, softmax
+from cnvscale.methods.calls import GERMLINE, SOMATIC, passes, sizes
+from cnvscale.methods.normalise.noise import DISTINCT, Noise
+from cnvscale.methods.tumour.changes import GERMLINE_DECAY, SOMATIC_DECAY, change_error, lattice, total_change
+
+_PURITIES = np.geomspace(0.01, 1, 232)  # 2% apart
+_MOST_EVENTS = 1000
+# Few inherited events are this long. Three such are measured best, and are least often subclonal.
+_LARGE_BASES, _LARGE_AND_GERMLINE, _ENOUGH_LARGE = 1_000_000, 0.05, 3
+_FIT_ROUNDS, _PRIOR_EVENTS = 15, 0.3
+# Two or three mosaic events may share their cells by descent. From this many on, that is a tumour.
+_LEAST_SHARED_EVENTS = 3.5
+_SURE_NATS = 7.0  # a thousand to one
+_LEAST_NATS = 1.0
+_WHOLE_CELLS = 0.9  # mismapped reads make a change in every cell look this small
+_ARMS = 40  # in a genome
+_INTERVAL = (0.025, 0.975)
+_GERMLINE, _SOMATIC, _OTHER = range(3)
+
+
+@dataclass(frozen=True)
+class Purity:
+    value: float | None  # none: a tumour whose purity is not estimable; 1 for any other sample
+    low: float | None = None
+    high: float | None = None
+    is_tumour: bool = False
+    in_normal: float | None = None  # the share of tumour cells in the matched normal
+
+    def with_leak(self, leak: float | None) -> "Purity":
+        """`leak` is the normal's share of tumour cells over the tumour's."""
+        return self if leak is None or self.value is None else replace(self, in_normal=round(leak * self.value, 3))
+
+
+def _densities(calls: Records, purity: Floats | float) -> Floats:
+    """By purity, call and reading: the density of its change as germline, as somatic, and as anything else."""
+    total, own = total_change(calls), calls["change"].astype(np.float64)
+    germline = lattice(calls, own, 1.0, GERMLINE_DECAY) * (calls["origin"] != SOMATIC)
+    germline *= np.where((sizes(calls) > _LARGE_BASES) & (calls["origin"] != GERMLINE), _LARGE_AND_GERMLINE, 1)
+    somatic = lattice(calls, total, purity, SOMATIC_DECAY) * (calls["origin"] != GERMLINE)
+    # Even in the logarithm, so that a fine lattice gains nothing by its fineness alone.
+    other = 1 / (np.abs(total) + change_error(calls, total)) / np.log(_PURITIES[-1] / _PURITIES[0])
+    return np.stack(np.broadcast_arrays(germline, somatic, other), axis=-1)
+
+
+def _mix(densities: Floats) -> tuple[Floats, Floats]:
+    """Fit the shares of the readings. Gives each call's chance of each, and the log likelihood."""
+    shares = np.full((*densities.shape[:-2], 1, 3), 1 / 3)
+    for _ in range(_FIT_ROUNDS):
+        joint = densities * shares
+        total = joint.sum(axis=-1, keepdims=True)
+        shares = (joint / total).sum(axis=-2, keepdims=True) + _PRIOR_EVENTS
+        shares /= shares.sum(axis=-1, keepdims=True)
+    return joint / total, np.log(total).sum(axis=(-2, -1))
+
+
+def germline_chances(calls: Records, purity: float) -> Floats:
+    return _mix(_densities(calls, purity))[0][:, _GERMLINE]
+
+
+def _informative(calls: Records) -> Records:
+    calls = calls[passes(calls) & (calls["origin"] != GERMLINE)]
+    if (large := sizes(calls) > _LARGE_BASES).sum() >= _ENOUGH_LARGE:
+        calls = calls[large]
+    return calls[np.argsort(calls["change_error"], kind="stable")[:_MOST_EVENTS]]
+
+
+def _upper_bound(noise: Noise, usable_bins: float, ploidy: int) -> float:
+    """The purity from which one copy of an arm would hardly have been missed."""
+    error = float(noise.error(noise.typical(np.array([usable_bins / _ARMS])))[0])
+    return round(min((DISTINCT + 2) * error * ploidy, 1.0), 3)
+
+
+def estimate_purity(calls: Records, noise: Noise, usable_bins: float, ploidy: int, *, declared: bool) -> Purity:
+    """A sample that was not declared is a tumour only if its events leave no other reading."""
+    unknown = Purity(None, 0.0, _upper_bound(noise, usable_bins, ploidy), True) if declared else Purity(1.0)
+    calls = _informative(calls)
+    if not len(calls):
+        return unknown
+    densities = _densities(calls, _PURITIES)
+    chances, fits = _mix(densities)
+    posterior, evidence = softmax(fits - np.log(len(fits)))
+    without = _mix(densities[0] * (np.arange(3) != _SOMATIC))[1]
+    best = int(fits.argmax())
+    somatic = chances[best, :, _SOMATIC]
+    low, high = _PURITIES[np.searchsorted(np.cumsum(posterior), _INTERVAL).clip(None, len(fits) - 1)]
+    if declared:
+        if somatic.sum() < 0.5 or (evidence < without - _LEAST_NATS):
+            return unknown
+    else:
+        # Every genome has some events off the lattice, in its repeats. In a tumour they are most of what is altered.
+        most = 2 * (somatic * sizes(calls)).sum() > ((1 - chances[best, :, _GERMLINE]) * sizes(calls)).sum()
+        shared = somatic.sum() > _LEAST_SHARED_EVENTS and evidence > without + _SURE_NATS and most
+        if not shared or high > _WHOLE_CELLS:
+            return unknown
+    near = np.abs(np.log(_PURITIES / _PURITIES[best])) < np.log(2) / 2  # not the twins at half and twice the spacing
+    value = float(np.average(_PURITIES[near], weights=posterior[near]))
+    return Purity(round(value, 3), round(min(float(low), value), 3), round(max(float(high), value), 3), True)
