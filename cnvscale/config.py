@@ -29,7 +29,7 @@ class Settings:
     purity: float | None = setting(None, float, "share of tumour cells; unset: estimated", (0.01, 1), common=True)
     min_size: int = setting(250, int, "shortest call, in bp", (50, 10**9))
     min_quality: float = setting(5.0, float, "least QUAL of a PASS call", (0, 999))
-    min_cohort: int = setting(6, int, "non-tumour samples needed to learn a shared depth bias", (2, 10**6))
+    min_cohort: int = setting(5, int, "non-tumour samples needed to learn a shared depth bias", (2, 10**6))
 
     combined_without: str | None = setting(
         None, str, "a step to leave out, to measure it", ("viterbi", "classes", "otsu", "ocsvm", "junctions")

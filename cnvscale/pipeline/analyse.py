@@ -18,7 +18,7 @@ from cnvscale.methods.normalise.model import Model, PanelCells
 from cnvscale.methods.normalise.survey import Survey
 from cnvscale.methods.normalise.track import Sums
 from cnvscale.methods.segment.genome_wide import Known, LargeScale, large_scale
-from cnvscale.methods.segment.windows import Windows, window_size, windows_of
+from cnvscale.methods.segment.windows import Windows, pool, window_size, windows_of
 from cnvscale.pipeline import papers
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import SPAN, Reader, spans
@@ -42,9 +42,9 @@ class Analysis:
     model: Model
     calls: Records  # without copy numbers
     cuts: Ints
+    loud: Records
     no_data: Ints  # flat intervals
     usable_bins: float
-    efficiency: Floats
     otsu: dict[str, Any]
 
 
@@ -83,16 +83,19 @@ def fit(context: tuple[Reader, Brief], packed: list[bytes]) -> tuple[Model, Ints
     return fitted, union(np.r_[reader.masked, outside])
 
 
-def pool(context: tuple[Reader, Model], span: tuple[int, int]) -> Floats:
+def pool_span(context: tuple[Reader, Model], span: tuple[int, int]) -> Floats:
     """The sums of the windows that start in a span."""
     (reader, fitted), size = context, window_size(context[1].noise)
     edges = windows_of(reader.store.genome, *span, size)
-    return reader.measure(np.column_stack([edges[:-1], edges[1:]]), fitted).sums.rows
+    if len(edges) < 2:
+        return np.zeros((0, len(Sums._fields) + 1))
+    bins = reader.bins(int(edges[0]), int(edges[-1]))
+    return pool(reader.corrected(bins, fitted), bins.gc_class, fitted.noise, reader.store.genome)
 
 
 def segment(context: tuple[Reader, Model, Brief], parts: list[Floats]) -> LargeScale:
     reader, fitted, brief = context
-    windows = Windows(reader.store.genome, window_size(fitted.noise), Sums.of(np.concatenate(parts)))
+    windows = Windows.of(reader.store.genome, window_size(fitted.noise), np.concatenate(parts))
     known = Known(brief.roles, brief.sex, brief.is_tumour, reader.reference.has_gc)
     return large_scale(windows, fitted, known, brief.settings)
 
@@ -112,11 +115,11 @@ def judge(context: tuple[Reader, LargeScale, Brief], parts: list[Findings]) -> A
     reader, known, brief = context
     genome, found = reader.store.genome, candidates.gathered(parts)
     corrected = reader.reference.has_gc or reader.panel is not None
-    setting = Setting(known, reader.library, genome, brief.settings, corrected)
-    calls, cuts, efficiency = verdicts.decide(found, setting, reader.masked * genome.bin_size)
+    setting = Setting(known, reader.library, genome, brief.settings, corrected, brief.is_tumour)
+    calls, cuts, loud = verdicts.decide(found, setting, reader.masked * genome.bin_size)
     # What may be missing data must not read as a deletion in a plot, a genotype or a cohort either.
     reader = replace(reader, masked=union(np.r_[reader.masked, found.voids]))
-    return Analysis(reader, known.model, calls, cuts, found.no_data * genome.bin_size, known.usable_bins, efficiency, known.otsu)
+    return Analysis(reader, known.model, calls, cuts, loud, found.no_data * genome.bin_size, known.usable_bins, known.otsu)
 
 
 def _surveys(runner: Runner, reader: Reader, roles: Roles) -> list[bytes]:
@@ -133,7 +136,7 @@ def analyse(runner: Runner, reader: Reader, brief: Brief) -> Analysis:
     surveys = _surveys(runner, reader, brief.roles)
     fitted, masked = runner.one("fit", fit, (reader, brief), surveys, name)
     reader = replace(reader, masked=masked)
-    pooled = runner.map("pool", pool, (reader, fitted), spans(genome.bins), name)
+    pooled = runner.map("pool", pool_span, (reader, fitted), spans(genome.bins), name)
     known = runner.one("segment", segment, (reader, fitted, brief), pooled, name)
     proposed = None
     if settings.method != "combined":

@@ -2,12 +2,13 @@
 
 from dataclasses import dataclass, replace
 
-from cnvscale.arrays import Ints
+from cnvscale.arrays import NO_INTERVALS, Ints
 from cnvscale.config import Settings
 from cnvscale.contigs import Roles
 from cnvscale.errors import CnvscaleError
-from cnvscale.methods.calls import passes
-from cnvscale.methods.cohort.sharing import variants
+from cnvscale.methods.calls import passes, spans_of
+from cnvscale.methods.cohort.sharing import Variants, variants
+from cnvscale.methods.cohort.genotypes import orderly
 from cnvscale.methods.tumour.copies import assign_copies
 from cnvscale.methods.tumour.origin import origins
 from cnvscale.methods.tumour.purity import Purity, estimate_purity
@@ -76,10 +77,19 @@ class Caller:
         alone = {sample: called for sample, called in alone.items() if not called.purity.is_tumour}
         if len(alone) < self.settings.min_cohort:
             return None
-        found = joint.genotype_all(self.runner, alone, fit_bias=True)
-        members = [alone[sample] for sample in found.names]
-        carried = [variants(m.calls, found.sites, row) for m, row in zip(members, found.table, strict=True)]
-        return panels.learn(self.runner, name, members, carried)
+        # A member's faint or short events hide in its bias, and would reach the others. A first panel shows them.
+        first = self._learn(digest(name, "first"), alone, alone)
+        return self._learn(name, alone, self.runner.each_sample(lambda sample: self._one(sample, first), list(alone)))
+
+    def _learn(self, name: str, alone: dict[str, Called], latest: dict[str, Called]) -> StoredPanel:
+        """From the members' depth as it was fitted alone, without the variants of their latest calls."""
+        found = joint.genotype_all(self.runner, latest, fit_bias=True)
+        real = orderly(found.sites, found.measures, found.table)
+        carried = [
+            variants(latest[sample].calls, latest[sample].analysis.loud, found.sites, genotypes, real)
+            for sample, genotypes in zip(found.names, found.table, strict=True)
+        ]
+        return panels.learn(self.runner, name, [alone[sample] for sample in found.names], carried)
 
     def everyone(self, panel: StoredPanel | None) -> dict[str, Called]:
         normals = {name: reader.sample.normal for name, reader in self.readers.items()}
@@ -92,7 +102,7 @@ class Caller:
                 )
             own = self._panel_name([normal.reader])
             own_panel = panel or find_panel(normal.reader.store, own)
-            own_panel = own_panel or panels.learn(self.runner, own, [normal], [normal.calls[passes(normal.calls)]])
+            own_panel = own_panel or panels.learn(self.runner, own, [normal], [Variants(spans_of(normal.calls[passes(normal.calls)]), NO_INTERVALS, NO_INTERVALS)])
             tumour = self._one(name, own_panel, normal)
             if normal.altered_bases > 2 * tumour.altered_bases + _MOST_INHERITED * normal.reader.store.genome.lengths.sum():
                 log.warning("%s: its normal %s looks like a tumour; are the two swapped?", name, normals[name])

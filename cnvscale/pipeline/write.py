@@ -82,7 +82,7 @@ def write_files(
     sample = reader.sample
     overview = profile_of(concatenate([p.overview for p in parts]), genome.grid(0, genome.bins, overview_step(genome)))
     loci = profile_of(concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
-    segments = with_depth(segments, concatenate([p.segments for p in parts]).sums)
+    segments = with_depth(segments, concatenate([p.segments for p in parts]).sums, genome)
     fit = Fit(called.model, reader.masked, reader.panel.name if reader.panel else "")
     result = SampleResult(sample.fingerprint, fit, calls, segments, called.purity, called.analysis.otsu, destination.about)
     measures = qc.measures(sample, reader.scan, result, genome, reader.library.insert)

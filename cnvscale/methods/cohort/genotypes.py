@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Records, quotient, softmax
-from cnvscale.methods.calls import confidence, signs, sizes
+from cnvscale.methods.calls import confidence, is_gain, signs, sizes
 from cnvscale.methods.events.library import count_likelihood
 from cnvscale.methods.events.tails import log_t
 from cnvscale.methods.normalise.noise import LEVEL_ERROR
@@ -15,7 +15,7 @@ _CARRIER, _MOSAIC = _STATES > 0, (_STATES > 0) & (_STATES < 1)
 _OTHER_STATE, _FURTHER_COPY = 1e-4, 3e-3  # their prior; the second is for each carried chromosome
 _HEAVINESS = np.array(1 / 6)  # of the tail of depth, at sites that have passed a sample's own tail already
 _STRAY_FRAGMENT = 0.003  # the chance of one at a known junction that the sample lacks; each further one, its root
-_BIASES = np.geomspace(0.25, 3, 51)
+_BIASES = np.r_[np.geomspace(0.25, 3, 51), np.geomspace(3.3, 30, 16)]
 # Most sites have next to no bias; the rest can have any.
 _NO_BIAS, _NO_BIAS_SPREAD = 0.8, 0.05
 _BIAS_PRIOR = np.log(
@@ -24,6 +24,9 @@ _BIAS_PRIOR = np.log(
 # Among short stretches, a bias is commoner than a variant that everyone has: by this many nats.
 _COMMON_VARIANT, LONGEST_ARTEFACT = 10.0, 500_000
 _FIT_SAMPLES = 100  # more would add nothing to a bias but time
+_FITS, _NEARLY_ALL = 2.5, 0.8  # standard errors; share of the samples
+_MULTIALLELIC_BASES = 10_000  # in a shorter stretch, depth cannot tell high copy numbers from a pile
+_MOST_FREQUENT = 0.55  # an allele that depth alone is believed to show beside a bias
 _MOST_NATS = 200
 MOST_COPIES = 30_000
 
@@ -92,8 +95,24 @@ def _shared_bias(measures: Records, sites: Records, by_junctions: Floats) -> Flo
     # Depth alone cannot tell a change in everyone from a bias; junction reads and sheer size can.
     fits -= _COMMON_VARIANT * frequency * ((sizes(sites) <= LONGEST_ARTEFACT) & (sites["fragments"] == 0))[:, None]
     # Nor may a bias be invoked to make most samples carriers: half the depth and twice the copies fits anything.
-    invoked = (frequency > 0.55) & (np.abs(np.log(_BIASES)) > 3 * _NO_BIAS_SPREAD)
+    invoked = (frequency > _MOST_FREQUENT) & (np.abs(np.log(_BIASES)) > 3 * _NO_BIAS_SPREAD)
     return _BIASES[np.where(invoked, -np.inf, fits + _BIAS_PRIOR).argmax(axis=1)]
+
+
+def orderly(sites: Records, measures: Records, table: Records) -> Flags:
+    """By site: whether nearly every sample's depth is that of a whole number of copies, as at a real variant.
+
+    A short stretch that is the same in everyone may as well be a fault of the reference. So may a short gain that
+    few are without.
+    """
+    normal = table["normal_copies"].clip(1)
+    ratio, error = table["ratio"].astype(np.float64), table["error"].astype(np.float64)
+    short = sizes(sites) <= LONGEST_ARTEFACT
+    nearest = np.rint(ratio * normal).clip(None, normal + np.where(sizes(sites) < _MULTIALLELIC_BASES, 2, _STATES[-1]))
+    fits = np.abs(ratio - nearest / normal) < _FITS * np.hypot(error, LEVEL_ERROR)
+    varies = np.ptp((nearest - normal) / normal, axis=0) > 0
+    without = (np.rint(measures["ratio"] * normal) == normal).mean(axis=0) >= (1 - _MOST_FREQUENT) ** 2
+    return (fits.mean(axis=0) >= _NEARLY_ALL) & (~short | (varies & (without | ~is_gain(sites))))
 
 
 def genotype(measures: Records, sites: Records, plain: Flags, *, shared_bias: bool) -> Records:

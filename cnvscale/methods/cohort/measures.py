@@ -6,7 +6,7 @@ from cnvscale.arrays import Records, quotient
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import mean_over, passes
 from cnvscale.methods.cohort.sites import calls_at, same_allele
-from cnvscale.methods.events.library import Library
+from cnvscale.methods.events.library import JunctionModel, Library
 from cnvscale.methods.normalise.model import Model
 from cnvscale.methods.normalise.track import Sums
 
@@ -31,7 +31,7 @@ def measure(
 ) -> Records:
     """`calls` are the sample's own, and `linked` the events that its junction reads propose."""
     noise, normal = model.noise, model.karyotype.copies_of(genome, sites["start"], sites["end"])
-    per_copy = library.fragments_per_copy(sites, noise.reads_per_bin / noise.bin_size / model.karyotype.ploidy)
+    per_copy = JunctionModel(library, noise.reads_per_bin / noise.bin_size / model.karyotype.ploidy).per_copy(sites)
     measures = np.zeros(len(sites), MEASURE)
     measures["ratio"], measures["precision"] = sums.ratio, quotient(sums.expected, noise.dispersion(sums)) * (normal > 0)
     measures["normal_copies"], measures["per_copy"] = normal, per_copy

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from cnvscale.arrays import Flags, Ints, Records
-from cnvscale.methods.calls import Filter, Source, in_order, is_gain, matching, overlapping, passes, phred, signs, sizes
+from cnvscale.methods.calls import Filter, Source, in_order, is_gain, matching, overlapping, passes, phred, signs, sizes, spans_of
 from cnvscale.methods.cohort.genotypes import MOST_COPIES
 from cnvscale.methods.cohort.sites import calls_at
+from cnvscale.methods.normalise.noise import HIGHEST_WAVE
 
 # However common a site, a sample is given a call there only if its own reads show this many nats of it.
 _OWN_SUPPORT = 2.5
@@ -20,9 +21,20 @@ def carries(genotypes: Records) -> Flags:
     return genotypes["changed"] > 0
 
 
-def variants(calls: Records, sites: Records, genotypes: Records) -> Records:
-    """What a member must leave out of a panel: the sites that it carries, and its calls that no bias could mimic."""
-    return np.concatenate([calls[passes(calls) & (calls["fragments"] > 0)], sites[carries(genotypes)]])
+class Variants(NamedTuple):
+    """What a member must leave out of a panel, as flat intervals."""
+
+    sure: Ints  # junction reads show them, or the whole cohort has whole copy numbers there
+    high: Ints  # these are bias if many members have one there
+    low: Ints  # and these also if the others predict them, as they do a wave
+
+
+def variants(calls: Records, loud: Records, sites: Records, genotypes: Records, orderly: Flags) -> Variants:
+    calls = calls[passes(calls)]
+    carried = sites[carries(genotypes) & (genotypes["fraction"] == 1) & orderly]
+    sure, others = np.concatenate([calls[calls["fragments"] > 0], carried]), np.concatenate([calls, loud])
+    high = np.abs(others["ratio"] - others["background"]) > HIGHEST_WAVE
+    return Variants(spans_of(sure), spans_of(others[high]), spans_of(others[~high]))
 
 
 class Tally(NamedTuple):

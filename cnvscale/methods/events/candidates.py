@@ -5,13 +5,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Flags, Floats, Ints, Records, painted, running_total, union
+from cnvscale.arrays import Flags, Floats, Ints, Records, painted, running_total, spread, union
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import DELETION, GAIN, Source, is_gain, mean_over, new_calls, sizes, spans_of
+from cnvscale.methods.calls import DELETION, GAIN, Source, is_gain, mean_over, new_calls, sizes
 from cnvscale.methods.events import boundaries, filters, junctions, voids
 from cnvscale.methods.events.library import Library
-from cnvscale.methods.events.lookalikes import count_by_class
+from cnvscale.methods.events.evidence import piled_clips
+from cnvscale.methods.events.lookalikes import count_by_class, support
 from cnvscale.methods.events.readings import Depth, doubt_of
 from cnvscale.methods.normalise.masks import AMBIGUOUS
 from cnvscale.methods.normalise.noise import Noise
@@ -25,6 +26,8 @@ from cnvscale.methods.segment.pieces import Pieces, bridged, cell_size, directio
 LOUD = 4.5
 # One fragment that spans more than this is nearly always a chimera, unless depth has an edge near both its ends.
 _LONGEST_LONE, _NEAR_EDGE = 100_000, 10_000
+_LONGER_WITH_MORE = 10  # with more fragments, it may be too faint for depth up to this many times that size
+_AT_THE_END = 0.05  # a call that leaves less than this share of its size runs to the end of its contig
 _TAPER_BASES = 500  # over which depth falls off at the edge of what was sequenced
 
 
@@ -153,7 +156,7 @@ def _from_depth(depth: Depth, genome: Genome, calls: Records, background: Floats
     kept = ~np.isnan(calls["ratio"])
     readings["observed"][kept] = (calls["ratio"] * background * readings["expected"])[kept]
     low, high = depth.track.contig_bounds(starts)
-    readings["free_edges"] = np.sum([depth.track.sums(*side).bins > 0 for side in ((low, starts), (stops, high))], axis=0)
+    readings["free_edges"] = np.sum([depth.track.sums(*side).bins > _AT_THE_END * readings["bins"] for side in ((low, starts), (stops, high))], axis=0)
     calls["kind"] = np.where(readings["observed"] > background * readings["expected"], GAIN, DELETION)
     return Candidates(calls, readings).take(readings["bins"] > 0)
 
@@ -187,10 +190,12 @@ def _from_junctions(contigs: Contigs, depth: Depth, calls: Records, levels: Reco
     return Candidates(calls, readings)
 
 
-def _worth_measuring(calls: Records, edges: Ints) -> Flags:
-    edges = np.sort(edges)
-    near = np.searchsorted(edges, spans_of(calls) + _NEAR_EDGE) > np.searchsorted(edges, spans_of(calls) - _NEAR_EDGE)
-    return (calls["fragments"] > 1) | (sizes(calls) < _LONGEST_LONE) | near.all(axis=1)
+def _worth_measuring(calls: Records, stepped: Records) -> Flags:
+    stepped = stepped[np.argsort(stepped["start"], kind="stable")]
+    reach = np.minimum(_NEAR_EDGE * np.maximum(support(calls), 1) ** 2, sizes(calls) // 4)
+    call, other = spread(*(np.searchsorted(stepped["start"], calls["start"] + way * reach) for way in (-1, 1)))
+    seen = np.bincount(call, np.abs(calls["end"][call] - stepped["end"][other]) <= reach[call], len(calls)) > 0
+    return seen | (sizes(calls) < _LONGEST_LONE * np.where(support(calls) > 1, _LONGER_WITH_MORE, 1))
 
 
 def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Records | None = None) -> Findings:
@@ -219,12 +224,12 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
     departures = _departures(against, grid, pieces, noise)
     if settings.combined_without == "viterbi":
         departures = departures[:0]
-    worth = _worth_measuring(linked, np.r_[spans_of(levels), spans_of(departures)].ravel())
+    worth = _worth_measuring(linked, np.r_[levels, departures])
     chimeras, linked = count_by_class(linked[~worth], np.ones((~worth).sum())), linked[worth]
     shown = linked[(linked["fragments"] > 1) & (sizes(linked) < _LONGEST_LONE)]
-    loud = np.column_stack([pieces.starts, pieces.stops])[np.abs(noise.score(pieces.sums)) >= LOUD]
-    loud = union(np.r_[loud, np.searchsorted(grid, genome.nearest_bins(shown) - start)])
-    depth = Depth(track, noise, grid, cells, loud, doubt_of(contigs.bins, track, noise))
+    crowd = np.column_stack([pieces.starts, pieces.stops])[np.abs(noise.score(pieces.sums)) >= LOUD]
+    loud = union(np.r_[crowd, np.searchsorted(grid, genome.nearest_bins(shown) - start)])
+    depth = Depth(track, noise, grid, cells, loud, crowd, doubt_of(contigs.bins, track, noise), piled_clips(contigs.rows))
 
     if proposed is None:
         of_levels = _from_depth(depth, genome, levels.copy(), np.ones(len(levels)))
@@ -241,6 +246,7 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
         boundaries.snap_to_clips(calls, contigs.rows, genome)
     else:
         boundaries.snap_to_clips(calls[len(stepped.calls) :], contigs.rows, genome)
+    readings["clipping"] = depth.clipping(calls["start"], calls["end"])
     calls["ambiguous"] = track.share(AMBIGUOUS, *(genome.nearest_bins(calls) - start).T)
     calls["normal_copies"] = known.model.karyotype.copies_of(genome, calls["start"], calls["end"])
     contig = genome.contig_of(calls["start"])

@@ -40,6 +40,12 @@ def clip_piles(rows: Array) -> tuple[Array, Array]:
     return keys, np.searchsorted(distinct, keys, side="right") - np.searchsorted(distinct, keys)
 
 
+def piled_clips(rows: Records) -> Ints:
+    """The places, in order, of the clips that another fragment shares."""
+    clips = rows[rows["kind"] == CLIP]
+    return np.sort(clips["here"][clip_piles(clips)[1] > 1])
+
+
 def without_lone_clips(rows: Array, start: int, stop: int) -> Array:
     """Drop the clips between two flat positions that no other fragment shares."""
     clips = np.flatnonzero(rows["kind"] == CLIP)

@@ -4,7 +4,7 @@ import numpy as np
 
 from cnvscale.arrays import Ints, Records, covered
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import DELETION, DISPERSED, Filter, flag, is_gain, matching, sizes, spans_of
+from cnvscale.methods.calls import DELETION, DISPERSED, Filter, flag, is_gain, matching, overlapping, passes, shared_bases, sizes, spans_of
 from cnvscale.methods.events.evidence import CLIP
 from cnvscale.methods.events.readings import sums_of
 
@@ -13,6 +13,7 @@ _LEAST_LINKS, _TIMES_CHANCE = 3, 4
 _LONGEST_ELEMENT = 500  # an Alu and its tail
 _LONGEST_EXON, _LAST_EXON, _LONGEST_INTRON = 2000, 6000, 200_000
 _EXON_EDGE_BASES = 300  # how exactly depth gives the end of an exon
+_REPEAT_SHARE = 0.1  # of a stretch's bins that are ambiguous; unique sequence has next to none
 _WHOLE_INTRON = 0.85  # the depth ratio above which no copy of it is lost
 
 
@@ -51,6 +52,26 @@ def _flag_pseudogenes(calls: Records, readings: Records) -> None:
     exon = is_gain(calls) & (sizes(calls) < _LAST_EXON) & at_intron
     gene = (calls["kind"] == DISPERSED) & (near("start", "start", _LAST_EXON) * near("end", "end", _LAST_EXON) > 0)
     flag(calls, exon | gene | ((matching(calls, introns) >= 0) & (sums.ratio > _WHOLE_INTRON)), Filter.Insertion)
+
+
+def flag_shoulders(calls: Records) -> None:
+    """An event between two copies of a repeat changes their number too, and both copies share the difference.
+
+    Such a shoulder is no event of its own. It is where the end of the event beside it lies.
+    """
+    widened = calls.copy()
+    widened["start"] += calls["start_range"][:, 0] - _LINK_BASES
+    widened["end"] += calls["end_range"][:, 1] + _LINK_BASES
+    one, main, _ = overlapping(widened, calls)
+    lower = (calls["change"][one] * calls["change"][main] > 0) & (np.abs(calls["change"][one]) < np.abs(calls["change"][main]))
+    beside = 2 * shared_bases(calls[one], calls[main]) < sizes(calls)[one]
+    in_repeat = (calls["fragments"][one] == 0) & (calls["ambiguous"][one] > _REPEAT_SHARE)
+    found = lower & beside & in_repeat & passes(calls)[main] & (sizes(calls)[one] < sizes(calls)[main])
+    one, main = one[found], main[found]
+    flag(calls, one, Filter.Ambiguous)
+    one, main = one[~calls["precise"][main]], main[~calls["precise"][main]]
+    np.minimum.at(calls["start_range"][:, 0], main, (calls["start"][one] - calls["start"][main]).astype(np.int32))
+    np.maximum.at(calls["end_range"][:, 1], main, (calls["end"][one] - calls["end"][main]).astype(np.int32))
 
 
 def flag_mimics(calls: Records, readings: Records, rows: Records, genome: Genome, accessory: Ints, voids: Ints) -> None:

@@ -6,21 +6,21 @@ from cnvscale.arrays import Floats, Ints, Records
 from cnvscale.methods.calls import DISPERSED, KINDS, sizes
 from cnvscale.methods.events.readings import OCTAVES, octave_of
 
-# Classes of support: one fragment, two, more, and more with exact ends.
-_SUPPORTS = 4
+# Classes of support: one fragment, two or more, each with a split read or without.
+_SUPPORTS = 6
 _CLASSES = len(KINDS) * _SUPPORTS
 _GRANTED = 0.025  # look-alikes of each class and octave, before the sample has shown any
 _NEIGHBOURS = np.array([0.25, 0.5, 0.25])
 
 
-def _support(calls: Records) -> Ints:
+def support(calls: Records) -> Ints:
     """A dispersed copy needs one fragment more to be a candidate at all."""
     return calls["fragments"] - (calls["kind"] == DISPERSED)
 
 
 def _class_of(calls: Records) -> Ints:
-    support = (_support(calls) - 1).clip(0, 2)
-    return calls["kind"].astype(np.int64) * _SUPPORTS + support + ((support == 2) & calls["precise"])
+    grade = (support(calls) - 1).clip(0, 2)
+    return calls["kind"].astype(np.int64) * _SUPPORTS + 2 * grade + (calls["splits"] > 0)
 
 
 def count_by_class(calls: Records, weights: Floats) -> Floats:
@@ -42,6 +42,6 @@ def look_alikes(calls: Records, doubts: Floats, chimeras: Floats, longest_contig
     lengths = 2.0 ** np.arange(OCTAVES) * (2.0 ** np.arange(OCTAVES) < longest_contig)
     scattered = (counts.sum(axis=1)[row] - doubts) * (lengths / max(lengths.sum(), 1))[octave]
     # Noise with three fragments or more is mismapping, whose count has a long tail.
-    support = _support(calls)
-    share = np.where(support > 2, 2 / (support * (support - 1.0)).clip(1), 1)
+    count = support(calls)
+    share = np.where(count > 2, 2 / (count * (count - 1.0)).clip(1), 1)
     return (np.maximum(near, scattered) + _GRANTED) * share

@@ -6,38 +6,33 @@ The events, the steps and the look-alikes are all counted in the sample itself, 
 """
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from cnvscale.arrays import Flags, Floats, Ints, Records, quotient, softmax
+from cnvscale.arrays import Flags, Floats, Records, quotient, softmax
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DELETION, GAIN, KINDS, Source, is_gain, phred, signs, sizes
-from cnvscale.methods.events import selection, steps, tails, trust
-from cnvscale.methods.events.candidates import LOUD, Findings
-from cnvscale.methods.events.library import Library, copies_from_fragments, count_likelihood
+from cnvscale.methods.events import selection, steps
+from cnvscale.methods.events.candidates import Findings
+from cnvscale.methods.events.library import Library, fit_junctions
 from cnvscale.methods.events.lookalikes import look_alikes
-from cnvscale.methods.events.readings import OCTAVES, null_sizes, null_strides, octave_of, sums_of
-from cnvscale.methods.normalise.noise import Noise
+from cnvscale.methods.events.nulls import DepthNull, depth_null
+from cnvscale.methods.events.readings import octave_of, others_nearby, sums_of
 from cnvscale.methods.segment.genome_wide import LargeScale
 
-_ROUNDS, _COUNTING_ROUNDS = 4, 4
+_ROUNDS, _COUNTING_ROUNDS = 5, 4
 _GRANTED_EVENTS = 0.05  # of each kind and octave of size, before the sample has shown any
-_NEAR = 0.4 ** np.abs(np.arange(OCTAVES)[:, None] - np.arange(OCTAVES))
-_NEAR /= _NEAR[OCTAVES // 2].sum()
+# People differ from the reference by some tens of losses and gains in each octave up to 30 kb, and by fewer beyond.
+_EVENTS_PER_BASE, _COMMON_BASES = 1e-8, 30_000
+_FADING = 0.5
+_GRANTED_ANEUPLOIDIES = 0.25  # gains or losses of a whole chromosome, the commonest large events
 _SILENT_SHARE = 0.25  # events between repeats, which no junction read shows, for each one that reads do show
-# Any library has an artefact or so of a fragment's size, however clean its windows; longer ones are ever rarer.
-_GRANTED_ARTEFACTS = 1.0
-# A few hard bases cost every fragment over them. Without GC correction, so does a whole CpG island.
-_TWO_FRAGMENTS, _LONGEST_ISLAND = 800, 3000
-_ARTEFACT_AT_A_JUNCTION = 0.1  # mismapped reads make a look-alike and a pile at once
 # The best edges fit noise, too, by about this many nats better than the true ones.
 _FREE_MISFIT = 3.0
-_PRIOR_FRAGMENTS = 30  # what the predicted number of junction fragments weighs against those of the sample's events
-_LEAST_SHARE = 0.02  # of the genome that is suspect, however few windows are
+_ROUGH_COPIES = 0.25  # an error at which depth no longer tells one copy number from the next
 MIN_ODDS = np.log(1 / 9)  # candidates under one in ten are not reported
 
 
@@ -50,178 +45,120 @@ class Setting:
     genome: Genome
     settings: Settings
     corrected: bool  # for GC, or by a panel
-
-    @property
-    def noise(self) -> Noise:
-        return self.known.model.noise
-
-    @property
-    def usable_bins(self) -> float:
-        return self.known.usable_bins
-
-    @property
-    def use_svm(self) -> bool:
-        return self.settings.combined_without != "ocsvm"
-
-    @property
-    def artefact_bases(self) -> float:
-        """The size up to which a dip or a pile is common."""
-        return max(_TWO_FRAGMENTS if self.corrected else _LONGEST_ISLAND, 2 * self.genome.bin_size)
+    is_tumour: bool
 
 
 class Verdict(NamedTuple):
     calls: Records  # all candidates
     odds: Floats
     won: Flags
-    efficiency: Floats  # junction fragments over those predicted: for events that pairs cannot show, and for the rest
+
+
+class _Beliefs(NamedTuple):
+    """What one round hands to the next."""
+
+    posterior: Floats  # by candidate and step: the chance that it is an event with that step
+    artefacts: Floats  # by candidate and shape: the chance that it is a depth artefact
+    doubts: Floats  # for each junction candidate: how much of a look-alike it stands for
+    odds: Floats
 
 
 def _logs(values: Floats) -> Floats:
-    return np.log(np.maximum(values, 1e-300))
+    return np.log(np.maximum(values, 1e-300, dtype=np.float64))
 
 
-@dataclass(frozen=True)
-class _Judge:
-    found: Findings
-    setting: Setting
+def _events_like(calls: Records, readings: Records, chances: Floats, null: DepthNull) -> Floats:
+    """For each candidate, how many others of its kind and about its size are real."""
+    joined, whole = readings["joined"], readings["is_level"] & (readings["free_edges"] == 0)
+    octave, gain = octave_of(sizes(calls)), is_gain(calls).astype(np.int64)
+    by_junctions = others_nearby(calls["kind"].astype(np.int64), len(KINDS), octave, chances * joined, _FADING)
+    by_depth = others_nearby(gain, 2, octave, chances * (~joined + _SILENT_SHARE * joined), _FADING)
+    usual = _EVENTS_PER_BASE * null.usable_bins * null.noise.bin_size * np.minimum(_COMMON_BASES / sizes(calls), 1)
+    silent = (by_depth + _GRANTED_EVENTS + usual) * null.share + _GRANTED_ANEUPLOIDIES * whole
+    # One bin alone is a spike.
+    return np.where(joined, by_junctions + _GRANTED_EVENTS, silent * (readings["bins"] > 1))
 
-    @cached_property
-    def joined(self) -> Flags:
-        return self.found.readings["joined"]
 
-    @cached_property
-    def suspect(self) -> tuple[Flags, Flags]:
-        nulls, readings = self.found.nulls, self.found.readings
-        if not self.setting.use_svm:
-            return np.zeros(len(nulls), bool), np.zeros(len(readings), bool)
-        return trust.suspects(nulls, readings)
+def _first_beliefs(calls: Records, joined: Flags, scores: Floats, null: DepthNull) -> _Beliefs:
+    """No event is believed. Junctions whose depth goes the wrong way are noise, with as many that go the right way."""
+    posterior, doubts = np.zeros((len(calls), len(steps.STEPS))), 2.0 * (signs(calls) * scores < 0)[joined]
+    return _Beliefs(posterior, null.no_artefacts(), doubts, np.full(len(calls), MIN_ODDS))
 
-    @cached_property
-    def octave(self) -> Ints:
-        return octave_of(self.found.readings["bins"])
 
-    @cached_property
-    def stratum_share(self) -> Floats:
-        """The share of the windows of its size that are as trusted as each candidate."""
-        octaves = self.found.nulls["octave"]
-        suspect = (np.bincount(octaves, self.suspect[0], OCTAVES) + 0.1) / (np.bincount(octaves, minlength=OCTAVES) + 1)
-        suspect = suspect.clip(_LEAST_SHARE, 1 - _LEAST_SHARE)[self.octave]
-        return np.where(self.suspect[1], suspect, 1 - suspect) if self.setting.use_svm else np.ones(len(suspect))
+def _round(
+    found: Findings, calls: Records, setting: Setting, null: DepthNull, background: Floats, won: Flags, old: _Beliefs
+) -> tuple[_Beliefs, Floats]:
+    """Also gives each candidate's likelihoods by step, as shares."""
+    readings, noise, joined = found.readings, setting.known.model.noise, found.readings["joined"]
+    scored = null.scored(calls, readings, background, expit(-old.odds) * won * ~joined)
+    by_depth = steps.step_likelihoods(calls, readings, background, noise, scored.tail)
+    per_base = noise.reads_per_bin / noise.bin_size / setting.settings.ploidy
+    junctions = fit_junctions(setting.library, per_base, calls[joined], old.posterior[joined], steps.STEPS)
+    # A deleted repeat fills with the reads of its other copies. Its depth then says nothing, as if it had no step.
+    no_step = scored.at_a_junction()
+    filled = _logs((joined & ~is_gain(calls)) * calls["ambiguous"] ** 2) + no_step
+    likelihoods = np.logaddexp(by_depth, filled[:, None] + _logs(np.isfinite(by_depth) * (steps.WHOLE > 0)))
+    likelihoods[joined] += junctions.likelihoods(calls[joined], steps.STEPS)
+    shares, scale = softmax(likelihoods)
+    prior = steps.prior_steps(calls, any_step=setting.is_tumour or setting.settings.method != "combined")
+    # Depth whose edges lie elsewhere does not speak for a junction.
+    misfit = np.clip(readings["misfit"] - _FREE_MISFIT, 0, (by_depth.max(axis=1) - no_step).clip(0))
 
-    @cached_property
-    def null_counts(self) -> Floats:
-        nulls = self.found.nulls
-        return tails.histograms(tails.tail_class(self.suspect[0], nulls["score"] > 0, nulls["octave"]), nulls["score"])
-
-    @cached_property
-    def artefacts(self) -> Floats:
-        """How common an artefact of each candidate's size is, against one of a fragment's."""
-        return (self.setting.artefact_bases / (self.found.readings["bins"].clip(1) * self.setting.noise.bin_size)) ** 2
-
-    def tail(self, scores: Floats, doubts: Floats) -> tails.Tail:
-        """Each candidate's. Loud ones are not in the null windows, and count as far as they are doubted."""
-        classes = tails.tail_class(self.suspect[1], is_gain(self.found.calls), self.octave)
-        sampled = null_sizes(self.octave) / null_strides(self.octave, self.setting.usable_bins)
-        weights = doubts * sampled * (np.abs(scores) >= LOUD) * ~self.joined
-        windows = self.setting.usable_bins / null_sizes(np.arange(OCTAVES))
-        fitted = tails.fit_tails(self.null_counts + tails.histograms(classes, scores, weights), windows)
-        return tails.Tail(fitted.scale[classes], fitted.heaviness[classes])
-
-    def depth_look_alikes(self, scores: Floats, tail: tails.Tail, as_artefact: Floats) -> Floats:
-        """The log of how many stretches of each candidate's size noise gives its score."""
-        readings = self.found.readings
-        bins, plain = readings["bins"].clip(1), scores / tail.scale
-        windows = (self.setting.usable_bins / bins).clip(1) * self.stratum_share
-        # Chance has more tries where edges are free to move: z**2 / sqrt(8) for each, fewer if bins are coarse.
-        tries = (plain**2 / np.sqrt(8) * np.exp(-0.583 * np.abs(plain) / np.sqrt(bins))) ** readings["free_edges"]
-        chance = _logs(tries * (readings["free_edges"] > 0)) - plain**2 / 2 - np.log(np.sqrt(2 * np.pi) * tail.scale)
-        noise = np.log(windows) + np.logaddexp(tail.log_density(scores), chance)
-        return np.logaddexp(noise, np.log(_GRANTED_ARTEFACTS / 2 * self.artefacts) + as_artefact)
-
-    def events(self, chances: Floats) -> Floats:
-        """For each candidate, how many others of its kind and about its size are real."""
-        calls, octave = self.found.calls, octave_of(sizes(self.found.calls))
-        kind = np.where(self.joined, len(KINDS) + calls["kind"], np.where(is_gain(calls), GAIN, DELETION))
-        counts = np.bincount(kind * OCTAVES + octave, chances, 2 * len(KINDS) * OCTAVES).reshape(2, len(KINDS), -1) @ _NEAR
-        counts[0, DELETION] += _SILENT_SHARE * counts[1, DELETION]
-        counts[0, GAIN] += _SILENT_SHARE * counts[1, GAIN:].sum(axis=0)
-        others = (counts.reshape(-1, OCTAVES)[kind, octave] - _NEAR[0, 0] * chances).clip(0)
-        return (others + _GRANTED_EVENTS) * np.where(self.joined, 1, self.stratum_share)
-
-    def efficiency(self, predicted: Floats, posterior: Floats) -> tuple[Floats, Ints]:
-        """Aligners differ in how many junction reads they give away. Also gives each candidate's index into that."""
-        calls = self.found.calls
-        paired = (self.setting.library.pair_share(calls) > 0.5).astype(np.int64)
-        weight = posterior.sum(axis=1) * self.joined * (posterior @ steps.STEPS < 4)  # one amplicon would decide
-        seen = np.bincount(paired, weight * calls["fragments"], 2)
-        due = np.bincount(paired, (weight > 0) * predicted * (posterior @ steps.STEPS), 2)
-        return (seen + _PRIOR_FRAGMENTS) / (due + _PRIOR_FRAGMENTS), paired
+    posterior, artefacts, doubts, odds = old
+    for _ in range(_COUNTING_ROUNDS):
+        joint = shares * steps.learned_steps(prior, posterior, readings["is_level"], joined | readings["is_level"])
+        evidence = joint.sum(axis=1)
+        against, as_artefact = scored.look_alikes(artefacts)
+        alike = look_alikes(calls[joined], doubts, found.chimeras, int(setting.genome.lengths.max()))
+        against[joined] = (no_step + misfit)[joined] + np.log(alike)
+        odds = _logs(evidence) + scale + _logs(_events_like(calls, readings, posterior.sum(axis=1), null)) - against
+        posterior = joint * quotient(expit(odds) * won * (calls["filters"] == 0), evidence)[:, None]
+        artefacts, doubts = as_artefact * (expit(-odds) * won * ~joined)[:, None], expit(-odds[joined])
+    return _Beliefs(posterior, artefacts, doubts, odds), shares
 
 
 def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict:
     """Unless they `compete`, each candidate is judged against the normal depth alone."""
-    calls, readings, noise = found.calls.copy(), found.readings, setting.noise
-    on, sums = _Judge(found, setting), sums_of(readings)
-    joined, is_level, own = on.joined, readings["is_level"], np.arange(len(calls))
-    pairs = selection.overlaps_of(calls[: None if compete else 0], readings[: None if compete else 0])
-    prior = steps.prior_steps(calls, any_step=setting.settings.method != "combined")
-    predicted = setting.library.fragments_per_copy(calls, noise.reads_per_bin / noise.bin_size / setting.settings.ploidy)
-    posterior, winner, odds = np.zeros(prior.shape), own, np.where(joined, -1.0, 0.0)
-    doubts, junction_doubts = np.zeros(len(calls)), None
-
-    for round_ in range(_ROUNDS):
-        context = selection.context_of(readings, (winner == own) & (~joined | (odds > 0)), pairs)
-        scores = noise.score(sums, context.background * readings["wave"], readings["explained"])
-        calls["kind"][~joined & (calls["site"] == 0)] = np.where(scores > 0, GAIN, DELETION)[~joined & (calls["site"] == 0)]
-        tail = on.tail(scores, doubts)
-        by_depth = steps.step_likelihoods(calls, readings, context.background, noise, tail)
-        as_artefact = softmax(by_depth + _logs(steps.ARTEFACT))[1]
-        if not round_:
-            # At first, a loud stretch is doubted as far as it fits no whole copy number.
-            doubts = expit(as_artefact - softmax(by_depth + _logs(steps.WHOLE))[1])
-            tail = on.tail(scores, doubts)
-            by_depth = steps.step_likelihoods(calls, readings, context.background, noise, tail)
-            as_artefact = softmax(by_depth + _logs(steps.ARTEFACT))[1]
-            # And of the junctions, those whose depth goes the wrong way are noise, with as many that go the right way.
-            junction_doubts = 2.0 * (signs(calls) * scores < 0)[joined]
-
-        efficiency, paired = on.efficiency(predicted, posterior)
-        per_copy = predicted * efficiency[paired]
-        likelihoods = by_depth.copy()
-        likelihoods[joined] += count_likelihood(calls["fragments"][joined, None], per_copy[joined, None] * steps.STEPS)
-        shares, scale = softmax(likelihoods)
-        pile = _ARTEFACT_AT_A_JUNCTION * np.minimum(on.artefacts, 1)
-        no_step = np.logaddexp(np.log1p(-pile) + tail.log_density(scores), np.log(pile) + as_artefact)
-        # Depth whose edges lie elsewhere does not speak for a junction.
-        misfit = np.clip(readings["misfit"] - _FREE_MISFIT, 0, (by_depth.max(axis=1) - no_step).clip(0) + _FREE_MISFIT)
-        against = np.where(joined, no_step + misfit, on.depth_look_alikes(scores, tail, as_artefact) - readings["lead"])
-        for _ in range(_COUNTING_ROUNDS):
-            joint = shares * steps.learned_steps(prior, posterior, is_level, joined | is_level)
-            evidence = joint.sum(axis=1)
-            odds = _logs(evidence) + scale + np.log(on.events(posterior.sum(axis=1))) - against
-            odds[joined] -= np.log(look_alikes(calls[joined], junction_doubts, found.chimeras, int(setting.genome.lengths.max())))
-            posterior = joint * quotient(expit(odds) * (winner == own) * (calls["filters"] == 0), evidence)[:, None]
-            junction_doubts = expit(-odds[joined])
-        winner = selection.winners(joined, odds, pairs)
-        posterior *= (winner == own)[:, None]
-        doubts = expit(-odds) * (winner == own)
+    calls, readings, noise = found.calls.copy(), found.readings, setting.known.model.noise
+    joined, sums, own = readings["joined"], sums_of(readings), np.arange(len(calls))
+    use_svm = setting.settings.combined_without != "ocsvm"
+    pairs = selection.overlaps_of(*((calls, readings) if compete else (calls[:0], readings[:0])))
+    # A stretch from depth that junction reads span too is no sign of artefacts, nor of events without such reads.
+    won = np.bincount(pairs.one, pairs.rivals & joined[pairs.other] & ~joined[pairs.one], len(calls)) == 0
+    null = depth_null(found, noise, setting.known.usable_bins, corrected=setting.corrected, use_svm=use_svm)
+    beliefs = _first_beliefs(calls, joined, noise.score(sums, readings["wave"]), null)
+    for _ in range(_ROUNDS):
+        context = selection.context_of(readings, won & (~joined | (beliefs.odds > 0)), pairs)
+        undirected = ~joined & (calls["fragments"] == 0)
+        calls["kind"][undirected] = np.where(sums.ratio > context.background, GAIN, DELETION)[undirected]
+        beliefs, likelihoods = _round(found, calls, setting, null, context.background, won, beliefs)
+        winner = selection.winners(joined, beliefs.odds, pairs)
+        won = winner == own
 
     # A rival in the same direction speaks for the same event.
-    agrees = (winner != own) & (is_gain(calls) == is_gain(calls)[winner]) & ~joined & (odds > MIN_ODDS)
+    odds = beliefs.odds
+    agrees = ~won & (is_gain(calls) == is_gain(calls)[winner]) & ~joined & (odds > MIN_ODDS)
     np.maximum.at(odds, winner[agrees], odds[agrees])
     calls["sources"][winner[agrees]] |= Source.DEPTH.value
-    calls["quality"], calls["background"] = phred(odds), context.around
     step = (sums.ratio / readings["wave"] - context.background) * (sums.expected > 0)
     calls["ratio"] = (context.around + step).clip(0)
-    calls["error"] = noise.error(sums, readings["explained"]) * np.maximum(tail.scale, 1)
-    _set_changes(calls, step, per_copy, joined)
-    return Verdict(calls, odds, winner == own, efficiency)
+    calls["error"] = noise.error(sums, readings["explained"])
+    # A dip that leaves a gain above normal is a call only as far as that gain is one, and likewise for a loss.
+    leans = pairs.inside & pairs.counts & won[pairs.other] & ((calls["ratio"] - 1) * signs(calls) < calls["error"])[pairs.one]
+    leans &= (np.abs(context.around - 1) > calls["error"])[pairs.one]
+    np.minimum.at(odds, pairs.one[leans], odds[pairs.other[leans]])
+    calls["quality"], calls["background"] = phred(odds), context.around
+    _set_changes(calls, step, likelihoods, joined)
+    return Verdict(calls, odds, won)
 
 
-def _set_changes(calls: Records, step: Floats, per_copy: Floats, joined: Flags) -> None:
-    """Depth and junction reads each measure the change in copies; weigh the two by their precision."""
-    by_reads, variance = copies_from_fragments(calls["fragments"], per_copy)
-    of_depth, of_reads = 1 / (calls["error"].astype(np.float64) * calls["normal_copies"]) ** 2, joined / variance
-    weight = np.maximum(of_depth + of_reads, 1e-12)
-    calls["change"] = (of_depth * step * calls["normal_copies"] + of_reads * signs(calls) * by_reads) / weight
-    calls["change_error"] = weight**-0.5
+def _set_changes(calls: Records, step: Floats, likelihoods: Floats, joined: Flags) -> None:
+    """The change in copies is depth's, unless depth is too rough and junction reads have to help."""
+    shares = likelihoods * np.sqrt(steps.STEPS)  # half way from the grid's even logarithms to even steps
+    shares /= shares.sum(axis=1, keepdims=True)
+    mean = shares @ steps.STEPS
+    spread = np.sqrt((shares @ steps.STEPS**2 - mean**2).clip(0))
+    by_depth, error = (values * calls["normal_copies"] for values in (step, calls["error"]))
+    helped = joined & ((error > _ROUGH_COPIES) | (np.abs(signs(calls) * by_depth - mean) > _ROUGH_COPIES + mean / 2))
+    calls["change"] = np.where(helped, signs(calls) * mean, by_depth)
+    calls["change_error"] = np.where(helped, np.maximum(spread, mean / len(steps.STEPS)), error)

@@ -8,6 +8,7 @@ import numpy as np
 from cnvscale.arrays import Floats, Ints, Records, quotient, run_sums, running_total
 from cnvscale.methods.normalise.noise import Noise
 from cnvscale.methods.normalise.track import Bins, Sums, Track
+from cnvscale.methods.segment.pieces import cell_size
 
 READING = np.dtype(
     [
@@ -20,6 +21,8 @@ READING = np.dtype(
         ("explained", "f4"),
         ("doubt", "f4"),  # the features by which the SVM tells what to trust
         ("roughness", "f4"),
+        ("unrest", "f4"),
+        ("clipping", "f4"),
         ("misfit", "f4"),  # nats by which depth prefers other edges than the junction's
         ("lead", "f4"),  # log odds that a lone junction at an edge adds
         ("joined", "?"),  # proposed by junction reads
@@ -28,13 +31,16 @@ READING = np.dtype(
     ]
 )
 # A window with no event in it.
-NULL = np.dtype([("octave", "u1"), ("score", "f4"), ("doubt", "f4"), ("roughness", "f4")])
+NULL = np.dtype([("octave", "u1"), ("score", "f4"), ("doubt", "f4"), ("roughness", "f4"), ("unrest", "f4"), ("clipping", "f4")])
 OCTAVES = 32
 # Enough to show a tail of one window in a few thousand.
 _NULLS_PER_OCTAVE = 20_000
 # Longer flanks would have less counting noise, but share less of the wave.
-_FLANK_SIZES = 2
+_FLANK_SIZES = 1
 _SURROUNDINGS_BASES = 1000  # a fragment's reach, and as much again
+_NEIGHBOURHOOD_BASES, _NEIGHBOURHOOD_BINS = 100_000, 20
+_READ_BASES, _HOMOLOGY_BASES = 200, 20
+_FEW_READS = 200  # so that two clipped reads among a few are no large share
 _BEST_MAPQ = 60
 _MOST_SQUARE = 9.0  # of a step between cells, so that roughness means many steps and not one
 
@@ -45,6 +51,13 @@ def sums_of(readings: Records) -> Sums:
 
 def octave_of(size: Floats | Ints) -> Ints:
     return np.log2(np.maximum(size, 1)).astype(np.int64).clip(0, OCTAVES - 1)
+
+
+def others_nearby(kind: Ints, kinds: int, octave: Ints, weights: Floats, fading: float) -> Floats:
+    """For each candidate, the weight per octave of the others of its kind. Each octave further counts less."""
+    near = fading ** np.abs(np.arange(OCTAVES)[:, None] - np.arange(OCTAVES)) * (1 - fading) / (1 + fading)
+    counts = np.bincount(kind * OCTAVES + octave, weights, kinds * OCTAVES).reshape(kinds, OCTAVES) @ near
+    return (counts[kind, octave] - near[0, 0] * weights).clip(0)
 
 
 def null_sizes(octave: Ints) -> Ints:
@@ -58,7 +71,8 @@ def null_strides(octave: Ints, usable_bins: float) -> Ints:
 
 def doubt_of(bins: Bins, track: Track, noise: Noise) -> Floats:
     """Per bin, from 0 to 1: how much of it is masked, noisy in the cohort, or short of the best MAPQ."""
-    doubt = 1 - quotient(track.expected, track.unmasked)
+    # A bin's weight already allows for some more noise than usual.
+    doubt = (1 - 2 * quotient(track.expected, track.unmasked)).clip(0)
     if bins.mapq_sum is not None:
         lacking = (bins.reads - bins.mapq_sum / np.float32(_BEST_MAPQ)).astype(np.float32)
         doubt += lacking / np.maximum(bins.reads, np.float32(noise.reads_per_bin))
@@ -74,7 +88,9 @@ class Depth:
     grid: Ints  # the edges of the cells
     cells: Sums  # against the segments
     loud: Ints  # sorted, disjoint intervals of cells that hold an event or an artefact
+    crowd: Ints  # the loud pieces one by one, in order
     doubt: Floats  # per bin
+    clips: Ints  # the flat places, in order, of reads that are clipped where others are too
 
     def _cells_at(self, bins: Ints) -> Ints:
         return np.searchsorted(self.grid, bins)
@@ -95,10 +111,13 @@ class Depth:
     @cached_property
     def _steps(self) -> tuple[Floats, Floats]:
         """Running totals of the squared scores of the steps into each cell, and of their number."""
+        size = cell_size(self.noise.reads_per_bin)
         root, expected = np.sqrt(self.cells.ratio, dtype=np.float32), self.cells.expected.astype(np.float32)
+        # Under an amplification, noise grows with the depth.
+        expected = np.minimum(expected, np.float32(self.noise.reads_per_bin * size))
         precision = quotient(expected[1:] * expected[:-1], expected[1:] + expected[:-1])
-        dispersion = np.float32(self.noise.dispersion(self.noise.typical(np.diff(self.grid).max(keepdims=True)))[0])
-        squares = np.minimum(4 * np.diff(root) ** 2 * precision / dispersion / np.maximum(root[1:], 1), _MOST_SQUARE)
+        dispersion = np.float32(self.noise.dispersion(self.noise.typical(np.array([size])))[0])
+        squares = np.minimum(4 * np.diff(root) ** 2 * precision / dispersion / np.maximum(root[1:] ** 2, 1), _MOST_SQUARE)
         return running_total(np.r_[np.float32(0), squares.round(3)]), running_total(np.r_[False, precision > 0])
 
     def quiet_sums(self, starts: Ints, stops: Ints) -> Sums:
@@ -117,6 +136,11 @@ class Depth:
         margin = -(-_SURROUNDINGS_BASES // self.noise.bin_size)
         first, last = self._cells_at(np.maximum(starts - margin, low)), self._cells_at(np.minimum(stops + margin, high))
         readings["doubt"] = quotient(self._doubts[last] - self._doubts[first], self.grid[last] - self.grid[first]).round(3)
+        # Artefacts come in crowds.
+        reach = np.maximum(stops - starts, max(_NEIGHBOURHOOD_BASES // self.noise.bin_size, _NEIGHBOURHOOD_BINS))
+        middles = self.grid[self.crowd].sum(axis=1) // 2
+        bounds = np.searchsorted(middles, [np.maximum(starts - reach, low), starts, stops, np.minimum(stops + reach, high)])
+        readings["unrest"] = bounds[1] - bounds[0] + bounds[3] - bounds[2]
         # The steps at a stretch's own edges are what an event should have.
         last = (self._cells_at(stops) - 1).clip(0)
         first = np.minimum(self._cells_at(starts) + 2, last)
@@ -124,6 +148,20 @@ class Depth:
         # A squared score has a variance of 2, and neighbours share a cell. Places also differ by a quarter in noise.
         readings["roughness"] = quotient(squares - count, np.sqrt(3 * count + (count / 4) ** 2)).round(3)
         return readings
+
+    def clipping(self, starts: Ints, ends: Ints) -> Floats:
+        """The share of clipped reads in and around flat intervals, apart from those that their own ends explain.
+
+        Reads of a copy that the reference lacks pile up on its likeness, and are clipped where the two differ.
+        """
+
+        def within(low: Ints, high: Ints) -> Ints:
+            return np.searchsorted(self.clips, high) - np.searchsorted(self.clips, low)
+
+        count = within(starts - _READ_BASES, ends + _READ_BASES)
+        count -= sum(within(at - _HOMOLOGY_BASES, at + _HOMOLOGY_BASES) for at in (starts, ends))
+        reads = (ends - starts + 2 * _READ_BASES) / self.noise.bin_size * self.noise.reads_per_bin
+        return count.clip(0) / (reads + _FEW_READS)
 
     def nulls(self, usable_bins: float) -> Records:
         """Windows of each octave of size, at fixed places in a genome of so many usable bins."""
@@ -140,6 +178,9 @@ class Depth:
         held = (2 * sums.bins > stops - starts) & (sums.expected > 0)
         readings = self.read(starts[held], stops[held])
         nulls = np.zeros(len(readings), NULL)
-        nulls["octave"], nulls["doubt"], nulls["roughness"] = octave[held], readings["doubt"], readings["roughness"]
+        nulls["octave"] = octave[held]
+        for name in "doubt", "roughness", "unrest":
+            nulls[name] = readings[name]
+        nulls["clipping"] = self.clipping(*((bins[held] + start) * self.noise.bin_size for bins in (starts, stops)))
         nulls["score"] = self.noise.score(sums.take(held), readings["wave"], readings["explained"])
         return nulls

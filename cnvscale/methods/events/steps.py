@@ -7,7 +7,7 @@ from cnvscale.methods.calls import signs, sizes
 from cnvscale.methods.events.readings import sums_of
 from cnvscale.methods.events.tails import Tail
 from cnvscale.methods.normalise.noise import Noise
-from cnvscale.methods.normalise.track import EMPTY, Sums
+from cnvscale.methods.normalise.track import STRAYS, Sums
 
 # Five to a doubling, from a gain in 1.6% of the cells to 128 copies. Each stands for the band around it.
 _PER_DOUBLING = 5
@@ -27,17 +27,18 @@ def _whole() -> Floats:
 
 
 WHOLE = _whole()
-ANY = _normalised(1 / (1 + (STEPS / 2) ** 2))  # even in the logarithm, and rarer beyond a few copies
-ARTEFACT = _normalised(1.0 * (STEPS >= 0.25))  # pile-ups reach any height
+ANY = _normalised(1 / (1 + STEPS / 2))  # even in the logarithm, and rarer beyond a few copies
 # Events in a part of the cells are mostly long: half of those of this size, and few of the short ones.
 _MOSAIC_BASES, _LEAST_PARTIAL, _MOST_PARTIAL = 5_000_000, 0.01, 0.5
+_JOINED_PARTIAL = 0.1
+_UNFILLED_BINS = 0.7
 _PRIOR_EVENTS = 10  # what the prior weighs against the sample's own events
 
 
 def prior_steps(calls: Records, *, any_step: bool) -> Floats:
     """By call and step. Junction reads can show a step that depth alone could not tell from bias."""
     share = (sizes(calls) / (sizes(calls) + _MOSAIC_BASES)).clip(_LEAST_PARTIAL, _MOST_PARTIAL)
-    share = np.where((calls["fragments"] > 0) | any_step, _MOST_PARTIAL, share)[:, None]
+    share = np.where(any_step, _MOST_PARTIAL, np.maximum(share, _JOINED_PARTIAL * (calls["fragments"] > 0)))[:, None]
     return (1 - share) * WHOLE + share * ANY
 
 
@@ -53,11 +54,14 @@ def step_likelihoods(calls: Records, readings: Records, background: Floats, nois
     sums = Sums(*(values[:, None] for values in sums_of(readings)))
     wave, explained, around = readings["wave"][:, None], readings["explained"][:, None], background[:, None]
     steps = (signs(calls) / calls["normal_copies"])[:, None] * STEPS
-    ends = around + steps / _HALF_BAND, around + steps * _HALF_BAND
+    # An event from depth alone fills only a part of the bins at its ends.
+    filled = np.where(readings["joined"], 1, readings["bins"] / (readings["bins"] + _UNFILLED_BINS))[:, None]
+    ends = around + steps / _HALF_BAND * filled, around + steps * _HALF_BAND
     low, high = np.minimum(*ends), np.maximum(*ends)
     # No more can be lost than is there, and what is left of it is strays.
     possible = (high > -0.2 * around) | (STEPS[0] == STEPS)
-    low, high = low.clip(0) * wave, np.maximum(high, np.where(low <= 0, EMPTY * np.minimum(around, 1), 1e-3)) * wave
+    low, high = low.clip(0) * wave, np.maximum(high, STRAYS) * wave
+    high = np.where((low == 0) & (sums.ratio < 2 * STRAYS), np.minimum(high, 2 * STRAYS), high)
     level = np.clip(sums.ratio, low, high)
     dispersion = noise.dispersion(sums, level, explained)
     band = 2 * (np.sqrt(high) - np.sqrt(low)) * np.sqrt(sums.expected / dispersion) / tail.scale[:, None]

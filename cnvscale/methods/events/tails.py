@@ -9,7 +9,7 @@ from cnvscale.arrays import Flags, Floats, Ints
 from cnvscale.methods.events.readings import OCTAVES
 
 # Gains and losses have different causes, and so do trusted and suspect places.
-_KINDS = 4
+KINDS = 4
 _SCORE_EDGES = np.r_[np.arange(0, 6, 0.125), np.geomspace(6, 1000, 40)]
 _SCORES = (_SCORE_EDGES[1:] + _SCORE_EDGES[:-1]) / 2
 _SCALES = np.geomspace(0.6, 6, 58)
@@ -43,18 +43,18 @@ def tail_class(suspect: Flags, rising: Flags, octave: Ints) -> Ints:
 def histograms(classes: Ints, scores: Floats, weights: Floats | None = None) -> Floats:
     """By class and absolute score."""
     column = (np.searchsorted(_SCORE_EDGES, np.abs(scores), side="right") - 1).clip(None, len(_SCORES) - 1)
-    counts = np.bincount(classes * len(_SCORES) + column, weights, _KINDS * OCTAVES * len(_SCORES))
+    counts = np.bincount(classes * len(_SCORES) + column, weights, KINDS * OCTAVES * len(_SCORES))
     return counts.astype(np.float64).reshape(-1, len(_SCORES))
 
 
 def fit_tails(counts: Floats, windows: Floats) -> Tail:
     """By class, from `histograms`. `windows` is how many the genome has of each octave."""
     fits = counts @ _LOG_DENSITIES.reshape(-1, len(_SCORES)).T
-    fits = fits.reshape(_KINDS, OCTAVES, len(_SCALES), len(_HEAVINESS)) - (np.log(_SCALES)[:, None] / _SCALE_SPREAD) ** 2 / 2
-    scale, heaviness = np.ones((_KINDS, OCTAVES)), np.zeros((_KINDS, OCTAVES))
+    fits = fits.reshape(KINDS, OCTAVES, len(_SCALES), len(_HEAVINESS)) - (np.log(_SCALES)[:, None] / _SCALE_SPREAD) ** 2 / 2
+    scale, heaviness = np.ones((KINDS, OCTAVES)), np.zeros((KINDS, OCTAVES))
     for octave in range(OCTAVES):
         usual = heaviness[:, octave - 1, None, None] / 2
-        best = (fits[:, octave] - ((_HEAVINESS - usual) / _HEAVINESS_SPREAD) ** 2 / 2).reshape(_KINDS, -1).argmax(axis=1)
+        best = (fits[:, octave] - ((_HEAVINESS - usual) / _HEAVINESS_SPREAD) ** 2 / 2).reshape(KINDS, -1).argmax(axis=1)
         scale[:, octave], heaviness[:, octave] = _SCALES[best // len(_HEAVINESS)], _HEAVINESS[best % len(_HEAVINESS)]
     # A spread that was measured on few windows is itself uncertain.
     heaviness = np.maximum(heaviness, 1 / (windows + _LEAST_FREEDOM_FROM_COUNT))

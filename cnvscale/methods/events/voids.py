@@ -10,7 +10,7 @@ from cnvscale.methods.normalise.track import Track
 # Reads of other places stray into sequence, but never into a gap of the reference.
 _LEAST_STRAYS = 3
 _SPANNED = 0.7  # reciprocal overlap with a deletion that junction reads propose
-_LEAST_NO_DATA_BASES = 10_000  # a shorter masked stretch takes the level around it
+_LEAST_NO_DATA_BASES, _LEAST_NO_DATA_BINS = 10_000, 3  # a shorter masked stretch takes the level around it
 
 
 def find_voids(
@@ -38,6 +38,6 @@ def no_data(track: Track, voids: Ints, bin_size: int) -> Ints:
     edges = np.unique(np.r_[unusable.ravel(), track.edges])
     starts, stops = edges[:-1], edges[1:]
     low, high = track.contig_bounds(starts)
-    matters = ((stops - starts) * bin_size >= _LEAST_NO_DATA_BASES) | (stops - starts == high - low)
+    matters = (stops - starts >= max(_LEAST_NO_DATA_BASES / bin_size, _LEAST_NO_DATA_BINS)) | (stops - starts == high - low)
     matters |= covered(voids, starts, stops) > 0
     return union(np.column_stack([starts, stops])[matters & (track.state[starts] != USABLE)])

@@ -19,6 +19,8 @@ _WEIGHT_SPREAD = 0.3  # of the prior on each weight
 _FREEDOM = 4  # of the Student's t by which a sample's own CNVs lose their say in the fit
 # Where the bias would be lower, too few reads are left to tell anything, and the bin is masked.
 _LEAST_BIAS = 0.15
+# Where it is higher, most reads come from copies that the reference lacks.
+_MOST_BIAS = 2.0
 _EXCESS_SHARES = np.array([0, 0.25, 0.5, 1, 2])
 
 
@@ -82,7 +84,7 @@ def predict(panel: Panel, loadings: Loadings) -> Floats:
         for mixture, size in zip(steps @ panel.members, _BANDS, strict=False):
             departure += moving_mean(mixture, size)
     bias = (1 + departure).clip(0) ** 2
-    return bias * (bias >= _LEAST_BIAS)
+    return bias * (bias >= _LEAST_BIAS) * (bias <= _MOST_BIAS)
 
 
 def weights_of(panel: Panel, loadings: Loadings) -> Floats:

@@ -9,7 +9,7 @@ from cnvscale.genome import Genome
 from cnvscale.methods.normalise import baseline, bias, gc
 from cnvscale.methods.normalise.karyotype import Karyotype
 from cnvscale.methods.normalise.masks import USABLE
-from cnvscale.methods.normalise.noise import DISTINCT, Noise, fit_noise, measured, neighbour_dispersions
+from cnvscale.methods.normalise.noise import DISTINCT, HIGHEST_WAVE, Noise, fit_noise, measured, neighbour_dispersions
 from cnvscale.methods.normalise.panel import Panel, concatenate
 from cnvscale.methods.normalise.survey import Survey
 from cnvscale.methods.normalise.track import EMPTY, Bins, Sums, Track, correct
@@ -17,7 +17,6 @@ from cnvscale.methods.segment.pieces import cell_size, partition
 
 _LEAST_BINS, _LEAST_READS = 10, 100
 _READS_TO_TELL_EMPTY = 40  # chance leaves no stretch with a tenth of so many
-_HIGHEST_WAVE = 0.3  # in depth ratio; one copy of two is 0.5
 
 
 class NoDepthError(Exception):
@@ -34,8 +33,15 @@ class Model:
     noise: Noise
     depth_by_gc: Floats  # before and after correction
 
-    def trend_at(self, bins: Ints) -> Floats:
+    def trend_at(self, bins: Ints | Floats) -> Floats:
         return np.interp(bins, self.trend_bins, self.trend) if len(self.trend) else np.ones(len(bins))
+
+    def scaled(self, knots: Floats, factors: Floats) -> "Model":
+        """With its trend multiplied by another."""
+        if (factors == 1).all():
+            return self
+        both = np.union1d(self.trend_bins, knots)
+        return replace(self, trend_bins=both, trend=self.trend_at(both) * np.interp(both, knots, factors))
 
 
 @dataclass(frozen=True)
@@ -96,7 +102,7 @@ def survey_noise(bins: Sums, counting: float, genome: Genome) -> Noise:
     starts = np.arange(0, len(bins.bins), size)
     pieces = partition(bins.pooled(starts), np.array([0, len(starts)]), noise)
     quiet = (np.abs(noise.score(pieces.sums)) < DISTINCT) | (pieces.sums.bins > 2 * genome.tile)
-    quiet |= np.abs(pieces.sums.ratio - 1) < _HIGHEST_WAVE
+    quiet |= np.abs(pieces.sums.ratio - 1) < HIGHEST_WAVE
     return measure(bins.take(np.repeat(quiet, run_lengths(starts[pieces.starts], len(bins.bins)))), scales)
 
 

@@ -19,9 +19,10 @@ _FRAGMENT_BASES = 800
 # Depth is no truer a measure of a change than this share of it.
 LEVEL_ERROR = 0.025
 # Replication domains and isochores end here. What grows beyond it is copy number.
-_LONGEST_WAVE_BASES = 2_000_000
+LONGEST_WAVE_BASES = 2_000_000
 # Beyond the largest stretches that can be measured, noise is taken to average out half as fast as counting does.
 _UNMEASURED_DECAY = 2**-0.5
+HIGHEST_WAVE = 0.3  # in depth ratio; one copy of two is 0.5
 _MIN_PAIRS = 12  # a variance from fewer is off by half
 _MOST_PAIRS = 20_000
 _LEAST_DISPERSION = 0.05  # for tables that hold no noise at all
@@ -74,7 +75,7 @@ class Noise:
     def dispersion(self, sums: Sums, level: Floats | float = 1.0, explained: Floats | float = 0.0) -> Floats:
         """Variance over mean of the reads of stretches at a depth ratio. Waves grow with the ratio."""
         wave = (self._wave(sums.bins) - explained).clip(0)
-        return self._counted(sums.bins) + wave * sums.expected * np.maximum(level, 1)
+        return self._counted(sums.bins) + wave * sums.expected * level
 
     def score(self, sums: Sums, level: Floats | float = 1.0, explained: Floats | float = 0.0) -> Floats:
         """How far above a depth ratio each stretch lies, in standard deviations: the signed root of the deviance."""
@@ -93,7 +94,7 @@ class Noise:
         """The score, without its sign, of the step between two neighbouring stretches."""
         level = quotient(first.observed + second.observed, first.expected + second.expected, 1)
         variance = sum(quotient(self.dispersion(sums, level), sums.expected, np.inf) for sums in (first, second))
-        variance -= 2 * self._shared(first.bins, second.bins) * np.maximum(level, 1)
+        variance -= 2 * self._shared(first.bins, second.bins) * level
         variance += (LEVEL_ERROR * (level - 1)) ** 2 / np.maximum(level, LEVEL_ERROR)
         return 2 * np.abs(np.sqrt(first.ratio) - np.sqrt(second.ratio)) / np.sqrt(variance)
 
@@ -113,17 +114,20 @@ class Noise:
         return Sums(sizes * self.reads_per_bin, sizes * self.reads_per_bin, sizes)
 
 
-def trimmed_variance(scores: Floats, *, continuous: bool = True) -> float:
+def trimmed_variance(scores: Floats, *, from_median: bool = True) -> float:
     """The variance of scores around 0, without those that CNVs make."""
     squares = scores**2
-    variance = np.median(squares) / _MEDIAN_SQUARE if continuous else squares.mean()
+    variance = np.median(squares) / _MEDIAN_SQUARE if from_median else squares.mean()
     for _ in range(3):
         variance = squares[squares <= _TRIM**2 * variance].mean() / _TRIMMED_VARIANCE
     return float(variance)
 
 
-def neighbour_dispersions(observed: Floats, expected: Floats) -> list[float]:
-    """Variance over mean in the difference of two neighbouring stretches of 1, 2, 4 ... elements."""
+def neighbour_dispersions(observed: Floats, expected: Floats, *, patchy: bool = False) -> list[float]:
+    """Variance over mean in the difference of two neighbouring stretches of 1, 2, 4 ... elements.
+
+    Noise that is `patchy` may be in a minority of the stretches, so it is not sought from the median.
+    """
     found = []
     while len(observed) >= 2 * _MIN_PAIRS:
         pairs = len(observed) // 2
@@ -133,7 +137,8 @@ def neighbour_dispersions(observed: Floats, expected: Floats) -> list[float]:
         if len(take) < _MIN_PAIRS:
             break
         scores = (o1[take] * e2[take] - o2[take] * e1[take]) / np.sqrt(observed[take] * e1[take] * e2[take])
-        found.append(trimmed_variance(scores, continuous=bool(np.median(observed[take]) >= _LEAST_READS_FOR_MEDIAN)))
+        from_median = not patchy and np.median(observed[take]) >= _LEAST_READS_FOR_MEDIAN
+        found.append(trimmed_variance(scores, from_median=bool(from_median)))
     return found
 
 
@@ -144,23 +149,23 @@ def measured(dispersions: list[float], first_scale: int = 0, known: Floats | Non
     return table
 
 
-def _completed(between: Floats, counting: float, bin_size: int) -> Floats:
+def _completed(between: Floats, counting: float, bin_size: int, longest: float) -> Floats:
     """A dispersion for every scale. One that doubles with the scale stands for a spread that stays the same."""
     table = between.copy()
     table[0] = counting if np.isnan(table[0]) else max(table[0], _LEAST_DISPERSION)
     for k in range(1, SCALES):
         if np.isnan(table[k]):
-            table[k] = table[k - 1] * (2 * _UNMEASURED_DECAY if np.isnan(table[k:]).all() else 1)
-        most = 2 * table[k - 1] if bin_size << k > _LONGEST_WAVE_BASES else np.inf
+            table[k] = table[k - 1] * (2 * _UNMEASURED_DECAY if np.isnan(table[k:]).all() and SIZES[k] < longest else 1)
+        most = 2 * table[k - 1] if bin_size << k > LONGEST_WAVE_BASES else np.inf
         table[k] = np.clip(table[k], table[k - 1], most)
     return table
 
 
-def fit_noise(between: Floats, reads_per_bin: float, counting: float, bin_size: int) -> Noise:
-    """The mixture of waves that gives the measured dispersions."""
+def fit_noise(between: Floats, reads_per_bin: float, counting: float, bin_size: int, longest: float = np.inf) -> Noise:
+    """The mixture of waves that gives the measured dispersions. No wave is longer than the `longest` contig, in bins."""
     from scipy.optimize import nnls  # slow to import, and reading results does without it
 
-    wanted = _completed(between, counting, bin_size)
+    wanted = _completed(between, counting, bin_size, longest)
     # Neighbours of L bins differ with a variance of 4 (S(L) - S(2L)).
     by_wave = 2 * (_averaged(SIZES) - _averaged(2 * SIZES)) * (SIZES * reads_per_bin)[:, None]
     design = np.column_stack([np.ones(SCALES), by_wave]) / wanted[:, None]

@@ -1,11 +1,12 @@
 """What a cohort knows about depth: how each member departs from its expected depth, apart from its variants."""
 
 from dataclasses import dataclass, fields
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvscale.arrays import Flags, Floats, Ints, moving_mean, quotient
+from cnvscale.arrays import Flags, Floats, Ints, moving_mean, painted, quotient, running_total, true_runs
 from cnvscale.methods.normalise.noise import DISTINCT, fit_noise, measured, neighbour_dispersions, trimmed_variance
 from cnvscale.methods.normalise.track import EMPTY, Sums, Track
 from cnvscale.methods.segment.pieces import partition
@@ -15,9 +16,15 @@ STEP = 0.01
 _LEAST_CELL_BASES, _LEAST_CELL_READS = 500, 30
 # One or two members that are left beside the carriers of a variant could be the odd ones themselves.
 _LEAST_WITNESSES = 3
+_MOST_RARE = 1 / 3  # of the members; where more have calls that fit no whole copies, the place is at fault
+_UNPREDICTED = 0.5  # the share of a call's departure that the others must leave, for it to be the member's own
+_HIGHEST = 1.0  # departure that counts in a regression, or one pile-up would set the weights
 SMOOTH_CELLS = 9
-# One member's rare variant must not make its own place look noisy, so no squared score counts for more.
+# One member's rare variant must not make its own place look noisy, so no squared score counts for more than this
+# many typical ones.
 _MOST_SQUARE = 9.0
+_MOST_EXCESS = 10_000
+_MOST_CELLS = 20_000  # for a variance
 _RIDGE = 0.01  # of the mean variance, for members that are copies of each other
 
 
@@ -73,34 +80,56 @@ def left_by_others(departures: Floats) -> Floats:
 
 
 def _excess(left: Floats, known: Flags) -> Floats:
-    squares = np.zeros(left.shape[1])
-    for row, seen in zip(left, known, strict=True):
+    squares = np.zeros(left.shape, np.float32)
+    for row, seen, out in zip(left, known, squares, strict=True):
         if seen.any():
-            variance = trimmed_variance(row[seen][:: seen.sum() // 20_000 + 1])
-            squares += np.minimum(row**2 / max(variance, 1e-12), _MOST_SQUARE) * seen
+            out[:] = seen * row**2 / max(trimmed_variance(row[seen][:: seen.sum() // _MOST_CELLS + 1]), 1e-12)
     count = known.sum(axis=0).clip(1)
+    typical = np.nan_to_num(_median_of_known(squares, known))
+    capped = np.minimum(squares, _MOST_SQUARE * np.maximum(typical, 1))
     # Chance alone spreads a mean of squares by sqrt(2 / count).
-    return (squares / count - 1 - 2 * np.sqrt(2 / count)).clip(0)
+    return (capped.sum(axis=0) / count - 1 - 2 * np.sqrt(2 / count)).clip(0, _MOST_EXCESS)
 
 
-def member_cells(track: Track, variants: Flags, size: int) -> Floats:
-    """A member's observed and expected reads in each cell. It expects none in a cell that a variant touches."""
-    starts = np.arange(0, len(variants), size)
-    plain = ~np.logical_or.reduceat(variants, starts)
-    return np.array([np.add.reduceat(values, starts) * plain for values in (track.observed, track.expected)])
+class Cells(NamedTuple):
+    """A member's, or by member."""
+
+    observed: Floats
+    expected: Floats
+    sure: Flags  # the three kinds of variant of `cohort.sharing.Variants`
+    high: Flags
+    low: Flags
 
 
-def build_panel(members_cells: list[Floats], cell_bases: int) -> Panel:
-    observed, expected = np.stack(members_cells, axis=1)
-    known = expected > 0
+def member_cells(track: Track, variants: list[Flags], size: int) -> Cells:
+    starts = np.arange(0, len(track.state), size)
+    sums = (np.add.reduceat(values, starts) for values in (track.observed, track.expected))
+    return Cells(*sums, *(np.logical_or.reduceat(bins, starts) for bins in variants))
+
+
+def _unpredicted(departures: Floats, calls: Flags) -> Flags:
+    """The calls, by member and cell, that the other members do not predict."""
+    smooth, own = moving_mean(departures, SMOOTH_CELLS), np.zeros(calls.shape, bool)
+    for member, left in enumerate(left_by_others(smooth)):
+        runs = true_runs(calls[member])
+        before, after = (np.diff(running_total(values)[runs]).ravel() for values in (smooth[member], left))
+        own[member] = painted(runs[after * before > _UNPREDICTED * before**2], 0, len(left))
+    return own
+
+
+def build_panel(members_cells: list[Cells], cell_bases: int) -> Panel:
+    observed, expected, sure, high, low = (np.stack(values) for values in zip(*members_cells, strict=True))
+    sequenced = (observed > 2 * EMPTY * expected).any(axis=0)
     departures = np.sqrt(quotient(observed, expected, 1)) - 1
+    own = high | _unpredicted(departures.clip(None, _HIGHEST) * ~sure * ~high, low)
+    known = (expected > 0) & ~sure & ~(own & (own.mean(axis=0) <= _MOST_RARE))
+    expected = expected * known
     shared = _shared_steps(_median_of_known(departures, known), expected.sum(axis=0), cell_bases)
-    own = ((departures - shared) * known).astype(np.float32)
+    own = ((departures - shared).clip(-_HIGHEST, _HIGHEST) * known).astype(np.float32)
     # Where a member is not known, it is given what the others predict, or its absence would be a step.
     for _ in range(2):
         smooth = moving_mean(own, SMOOTH_CELLS)
         own = np.where(known, own, smooth - left_by_others(smooth))
     excess = np.maximum(*(_excess(left_by_others(values), known) for values in (own, moving_mean(own, SMOOTH_CELLS))))
     members = np.rint(own / STEP).clip(-127, 127).astype(np.int8)
-    sequenced = (observed > 2 * EMPTY * expected).any(axis=0)
     return Panel(shared.astype(np.float16), members, excess.astype(np.float16), sequenced)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Records
+from cnvscale.arrays import Floats, Records, run_starts, run_sums
 from cnvscale.config import Settings
 from cnvscale.contigs import Roles
-from cnvscale.methods.normalise import trend
+from cnvscale.methods.normalise import regional, trend
 from cnvscale.methods.normalise.karyotype import fit_karyotype, is_complete
 from cnvscale.methods.normalise.model import Model, with_trends
 from cnvscale.methods.papers.otsu import summary
@@ -45,17 +45,35 @@ def _trends(windows: Windows) -> dict[int, tuple[Floats, Floats]]:
     return found
 
 
+def _regional(windows: Windows) -> tuple[Floats, Floats]:
+    """Knots and factors."""
+    used = np.flatnonzero(windows.filled)
+    if not len(used):
+        return np.zeros(0), np.zeros(0)
+    block = max(regional.BLOCK_BASES // windows.genome.bin_size, windows.size)
+    heads = run_starts(windows.contigs[used], windows.middles[used] // block)
+    sums = windows.sums.take(used)
+    # A window counts for no more than one copy gained or lost, so that a pile-up does not move its block.
+    blocks = sums._replace(observed=sums.ratio.clip(0.5, 1.5) * sums.expected).pooled(heads)
+    knots, gc = (run_sums(values[used] * sums.bins, heads) / blocks.bins for values in (windows.middles, windows.gc))
+    whole = 2 * blocks.bins > block
+    return knots[whole], regional.regional_factors(gc[whole], blocks.ratio[whole], windows.contigs[used][heads][whole])
+
+
 def large_scale(windows: Windows, model: Model, known: Known, settings: Settings) -> LargeScale:
     """The windows expect what the model does, to which every contig is still an autosome."""
     genome, roles, ploidy = windows.genome, known.roles, model.karyotype.ploidy
     # A contig with no read at all is not in the windows, and may be all of a slice's genome.
     silent = genome.lengths[roles.autosomes & (model.karyotype.contig_copies == 0)].sum() / genome.lengths.sum()
     complete = is_complete(windows, roles.autosomes, silent, gaps_known=known.gaps_known)
+    by_gc = _regional(windows)
+    even = windows.against(model.scaled(*by_gc).trend_at(windows.middles))
     karyotype, scales = fit_karyotype(
-        windows, roles, model.karyotype, model.noise, known.sex, complete=complete, is_tumour=known.is_tumour
+        even, roles, model.karyotype, model.noise, known.sex, complete=complete, is_tumour=known.is_tumour
     )
     windows = windows.against(karyotype.copies_at(genome, windows.middles) / ploidy)
     model = with_trends(replace(model, karyotype=karyotype), genome, scales, _trends(windows))
+    model = model.scaled(*by_gc)
     windows = windows.against(model.trend_at(windows.middles))
     found = segment(windows, roles.autosomes, model.noise, settings.combined_without)
     model = replace(model, curve=model.curve * np.float32(found.baseline), noise=found.noise)

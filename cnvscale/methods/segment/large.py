@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Ints, Records, run_lengths, running_total
-from cnvscale.methods.normalise.noise import DISTINCT, Noise, fit_noise, measured, neighbour_dispersions
+from cnvscale.methods.normalise.noise import DISTINCT, HIGHEST_WAVE, LONGEST_WAVE_BASES, SIZES, Noise, fit_noise, measured, neighbour_dispersions
 from cnvscale.methods.normalise.track import Sums
 from cnvscale.methods.segment import classes
-from cnvscale.methods.segment.pieces import NOTABLE, Pieces, bridged, joined, merged
+from cnvscale.methods.segment.pieces import Pieces, bridged, distinct_pieces, joined, merged
 from cnvscale.methods.segment.viterbi import best_path
 from cnvscale.methods.segment.windows import Windows
 
@@ -20,6 +20,7 @@ _OUTLIER = 3.0  # a window counts as at most this many spreads from its segment
 _SWITCH_COST = 6.0  # nats
 # Noise and segments depend on each other. The first measure has the steps in it, and the later ones do not.
 _ROUNDS = 3
+_WAVES = 4  # so many like waves in a row are rare
 
 LEVEL = np.dtype(
     [
@@ -62,22 +63,21 @@ def _robust(windows: Sums, edges: Ints, noise: Noise, size: int) -> tuple[Sums, 
 
 def _cut(windows: Sums, starts: Ints, contigs: Ints, noise: Noise, size: int) -> tuple[Pieces, Flags]:
     """Segments of enough windows, and which windows they hold."""
-    pieces = Pieces(starts, np.r_[starts[1:], len(contigs)], windows.pooled(starts))
-    pieces = merged(pieces, contigs[starts], noise, NOTABLE)
+    pieces = distinct_pieces(windows, starts, contigs[starts], noise)
     long = pieces.sums.bins >= LEAST_WINDOWS * size
     held = np.repeat(long, pieces.stops - pieces.starts)
     return merged(pieces.take(long), contigs[pieces.starts[long]], noise, DISTINCT), held
 
 
-def _remeasured(noise: Noise, windows: Sums, size: int) -> Noise:
-    whole = windows.take(2 * windows.bins > size)
-    found = neighbour_dispersions(whole.observed, whole.expected)
-    first = size.bit_length() - 1
-    # The survey has measured the smaller of these scales, and without short events.
-    known = np.flatnonzero(~np.isnan(noise.between))
-    skipped = max(min(int(known.max(initial=0)) + 1 - first, 1), 0)
-    between = measured(found[skipped:], first + skipped, np.where(np.arange(len(noise.between)) <= first, noise.between, np.nan))
-    return fit_noise(between, noise.reads_per_bin, noise.counting, noise.bin_size)
+def _remeasured(noise: Noise, windows: Sums, size: int, longest: int, *, with_steps: bool = False) -> Noise:
+    """While the windows still hold the steps between segments, no scale beyond a wave's is believed to add noise."""
+    whole, first = windows.take(2 * windows.bins > size), size.bit_length() - 1
+    between = measured(neighbour_dispersions(whole.observed, whole.expected, patchy=True), first)
+    # Up to a window, the survey has measured it.
+    between = np.where((SIZES <= size) & ~np.isnan(noise.between), noise.between, between)
+    if with_steps and (known := between[SIZES <= max(LONGEST_WAVE_BASES // noise.bin_size, size)]).size:
+        between[len(known) :] = np.nanmax(known, initial=noise.white)
+    return fit_noise(between, noise.reads_per_bin, noise.counting, noise.bin_size, longest)
 
 
 def _window_levels(segments: Pieces, levels: Floats, count: int) -> Floats:
@@ -96,7 +96,8 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
         return nothing
     edges = np.unique(np.searchsorted(used, windows.contig_starts))
     robust, starts = _robust(windows.sums.take(used), edges, noise, size)
-    surveyed, noise = noise, _remeasured(noise, robust, size)
+    longest = int(np.diff(windows.genome.offsets).max())
+    surveyed, noise = noise, _remeasured(noise, robust, size, longest, with_steps=True)
     for _ in range(_ROUNDS):
         segments, held = _cut(robust, starts, contigs, noise, size)
         sums, basis = segments.sums, autosomes[contigs[segments.starts]]
@@ -109,9 +110,14 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
         normal = classes.normal_class(found)
         baseline = float(found.levels[normal])
         apart, threshold = classes.otsu_split(np.abs(sums.ratio / baseline - 1), sums.bins)
-        apart = (apart & (without != "otsu")) | (np.abs(noise.score(sums, baseline)) > DISTINCT)
+        # A class shows a level that none of its members could alone.
+        class_error = np.bincount(found.member, noise.error(sums) ** -2) ** -0.5
+        distinct = np.abs(found.levels - baseline) > DISTINCT * class_error
+        apart = (apart & (without != "otsu")) | distinct[found.member]
+        # What is as short and as low as a wave stays in the noise, however sharp its ends.
+        apart &= (sums.bins * noise.bin_size > _WAVES * LONGEST_WAVE_BASES) | (np.abs(sums.ratio / baseline - 1) > HIGHEST_WAVE / 2)
         level = _window_levels(segments, np.where(apart, sums.ratio / baseline, 1), len(used))
-        noise = _remeasured(surveyed, robust._replace(observed=robust.observed / level).take(held), size)
+        noise = _remeasured(surveyed, robust._replace(observed=robust.observed / level).take(held), size, longest)
 
     segments = segments._replace(sums=sums.against(baseline))
     altered = found.member != normal

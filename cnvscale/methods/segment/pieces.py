@@ -55,16 +55,20 @@ def direction(sums: Sums, noise: Noise) -> Ints:
     return (np.sign(scores) * (np.abs(scores) >= NOTABLE)).astype(np.int64)
 
 
+def distinct_pieces(elements: Sums, starts: Ints, contigs: Ints, noise: Noise) -> Pieces:
+    """Of the proposed starts, each on its contig, keep those where the depth really steps."""
+    pieces = merged(Pieces(starts, np.r_[starts[1:], len(elements.bins)], elements.pooled(starts)), contigs, noise, NOTABLE)
+    # To cut an event in two takes as much evidence as to call one.
+    sides = 3 * contigs[np.searchsorted(starts, pieces.starts)] + direction(pieces.sums, noise)
+    return merged(pieces, sides, noise, DISTINCT)
+
+
 def partition(cells: Sums, edges: Ints, noise: Noise) -> Pieces:
     """Pieces side by side. None crosses one of the edges."""
     # Mates lie in neighbouring cells, so the dispersion is that of a few cells together.
     dispersion = noise.dispersion(noise.typical(np.array([4 * cell_size(noise.reads_per_bin)])))
     starts, _ = best_path(cells.ratio, cells.expected / dispersion, edges, _LEVELS, _SWITCH_COST)
-    pieces = Pieces(starts, np.r_[starts[1:], edges[-1]], cells.pooled(starts))
-    pieces = merged(pieces, np.searchsorted(edges, starts, side="right"), noise, NOTABLE)
-    # To cut an event in two takes as much evidence as to call one.
-    sides = 3 * np.searchsorted(edges, pieces.starts, side="right") + direction(pieces.sums, noise)
-    return merged(pieces, sides, noise, DISTINCT)
+    return distinct_pieces(cells, starts, np.searchsorted(edges, starts, side="right"), noise)
 
 
 def bridged(pieces: Pieces, contigs: Ints, altered: Flags, noise: Noise) -> tuple[Pieces, Pieces]:

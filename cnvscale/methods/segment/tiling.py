@@ -71,12 +71,21 @@ def segments_at(segments: Records, places: Ints) -> Records:
     return segments[np.where(places < segments["end"][found], found, -1)]
 
 
-def with_depth(segments: Records, sums: Sums) -> Records:
-    """A call with no usable depth gets the ratio that its copies would give."""
-    measured, known = segments.copy(), segments["copies"] != NO_DATA
-    implied = 1 + segments["fraction"] * (quotient(segments["copies"], segments["normal_copies"]) - 1)
-    measured["ratio"] = np.where(known, np.where(sums.expected > 0, sums.ratio, implied), np.nan)
-    measured["bins"] = np.rint(sums.bins) * known
+def with_depth(segments: Records, sums: Sums, genome: Genome) -> Records:
+    """The parts of a segment that stretches with no data cut up share one ratio.
+
+    A call with no usable depth gets the ratio that its copies would give.
+    """
+    measured, known = segments.copy(), np.flatnonzero(segments["copies"] != NO_DATA)
+    own, sums = segments[known], sums.take(known)
+    touching = np.cumsum(np.r_[False, own["start"][1:] == own["end"][:-1]])
+    heads = run_starts(genome.contig_of(own["start"]), touching, own["copies"], own["fraction"], own["normal_copies"])
+    measured["ratio"] = np.nan
+    if len(heads):
+        whole = sums.pooled(heads).take(np.repeat(np.arange(len(heads)), run_lengths(heads, len(own))))
+        implied = 1 + own["fraction"] * (quotient(own["copies"], own["normal_copies"]) - 1)
+        measured["ratio"][known] = np.where(whole.expected > 0, whole.ratio, implied)
+        measured["bins"][known] = np.rint(sums.bins)
     return measured
 
 

@@ -2,16 +2,20 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Self
 
 import numpy as np
 
-from cnvscale.arrays import Flags, Floats, Ints
+from cnvscale.arrays import Bytes, Flags, Floats, Ints, quotient, run_sums
 from cnvscale.genome import Genome
-from cnvscale.methods.normalise.noise import Noise
-from cnvscale.methods.normalise.track import EMPTY, Sums
+from cnvscale.methods.normalise.noise import DISTINCT, HIGHEST_WAVE, Noise
+from cnvscale.methods.segment.pieces import partition
+from cnvscale.methods.normalise.track import EMPTY, Sums, Track
 
 # A window is longer than most germline events, and has enough reads to show one copy in ten spreads.
 _LEAST_BASES, _LEAST_READS = 12_000, 700
+_PARTS = 16  # of a window, in which short events are sought
+_LONGEST_LEFT_OUT = 3  # windows
 
 
 def window_size(noise: Noise) -> int:
@@ -25,6 +29,22 @@ def windows_of(genome: Genome, start: int, stop: int, size: int) -> Ints:
     return edges[np.searchsorted(edges, start) : np.searchsorted(edges, stop) + 1]
 
 
+def pool(track: Track, gc_class: Bytes, noise: Noise, genome: Genome) -> Floats:
+    """For each window of a track: the columns of `Sums`, and its GC. Spikes and short events are left out."""
+    size, start, stop = window_size(noise), track.start, track.start + len(track.state)
+    grid = genome.grid(start, stop, max(size // _PARTS, 1)) - start
+    usable = track.expected > 0
+    parts = Sums(track.observed, track.expected, usable).pooled(grid[:-1])
+    pieces = partition(parts, np.searchsorted(grid, track.edges), noise)
+    stands_out = (np.abs(noise.score(pieces.sums)) >= DISTINCT) & (np.abs(pieces.sums.ratio - 1) > HIGHEST_WAVE)
+    (low, high), first, last = track.contig_bounds(grid[pieces.starts]), grid[pieces.starts], grid[pieces.stops]
+    short = (last - first < _LONGEST_LEFT_OUT * size) & (first > low) & (last < high)
+    kept = np.repeat(~(stands_out & short), pieces.stops - pieces.starts)
+    heads = np.searchsorted(grid, genome.grid(start, stop, size)[:-1] - start)
+    *sums, gc = (run_sums(values * kept, heads) for values in (*parts, run_sums(gc_class * usable, grid[:-1])))
+    return np.column_stack([*sums, quotient(gc, Sums(*sums).bins)])
+
+
 @dataclass(frozen=True)
 class Windows:
     """Side by side over the whole flat axis. None crosses a contig's end."""
@@ -32,6 +52,12 @@ class Windows:
     genome: Genome
     size: int
     sums: Sums
+    gc: Floats  # the mean over the usable bins, in percent
+
+    @classmethod
+    def of(cls, genome: Genome, size: int, pooled: Floats) -> Self:
+        *sums, gc = pooled.T
+        return cls(genome, size, Sums(*sums), gc)
 
     @cached_property
     def edges(self) -> Ints:
@@ -57,4 +83,4 @@ class Windows:
     def against(self, level: Floats | float) -> "Windows":
         """Where the level is 0, the window is no longer usable."""
         used = np.asarray(level) > 0
-        return Windows(self.genome, self.size, Sums(*(values * used for values in self.sums.against(level))))
+        return Windows(self.genome, self.size, Sums(*(values * used for values in self.sums.against(level))), self.gc)

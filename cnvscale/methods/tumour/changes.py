@@ -8,7 +8,7 @@ from cnvscale.methods.normalise.noise import LEVEL_ERROR
 
 MULTIPLES = np.arange(1, 9)
 # Each further copy is this much rarer: in the germline, and in a tumour.
-GERMLINE_DECAY, SOMATIC_DECAY = 0.35, 0.5
+GERMLINE_DECAY, SOMATIC_DECAY = 0.35, 0.7
 # No cell lives without any copy of this much, and few are born with a change of a tenth of it.
 _LONGEST_LOST_BASES, _RARE = 10_000_000, 0.01
 _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)

@@ -31,9 +31,8 @@ def _own_change(calls: Records, somatic: Flags) -> Floats:
     around = (calls["background"].astype(np.float64) - 1) * calls["normal_copies"]
     step = calls["change"].astype(np.float64)
     is_whole = np.abs(step) > 1 - _APART * change_error(calls, step)
-    apart = ~somatic & is_whole & (np.abs(around - np.rint(around)) > _WHOLE_BACKGROUND)
-    apart |= calls["origin"] == GERMLINE
-    return np.where(apart, step + np.trunc(around) * (calls["origin"] != GERMLINE), around + step)
+    in_mosaic = ~somatic & is_whole & (np.abs(around) < 1 - _WHOLE_BACKGROUND)
+    return np.where(in_mosaic | (calls["origin"] == GERMLINE), step, around + step)
 
 
 def _retype(calls: Records) -> None:
