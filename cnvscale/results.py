@@ -236,7 +236,9 @@ class Results:
             reads = views.locus_reads(reader, calls, start, stop) if is_locus else None
             normal = result.fit.model.karyotype.copies_at(genome, edges[:-1])
             segments = result.segments[(result.segments["start"] < flat[1]) & (result.segments["end"] > flat[0])]
-            panels.append(plot.Panel(name, views.profile(reader, result.fit.model, edges), normal, segments, calls, reads))
+            panels.append(
+                plot.Panel(name, views.profile(reader, result.fit.model, edges), normal, segments, calls, reads)
+            )
         drawn = plot.figure(panels, genome, *flat)
         for file in files:
             file.write(plot.encode(drawn, file.name.rpartition(".")[2].lower(), self.about))

@@ -14,7 +14,9 @@ class Sample:
     def __init__(self, name, sex="female", lengths=HUMAN, width=50_000, seed=0):
         self.name, self.width, self.rng = name, width, np.random.default_rng([seed, *name.encode()])
         usual = {"chrX": 1 + (sex == "female"), "chrY": int(sex == "male")}
-        self.copies = {contig: np.full(length // width, float(usual.get(contig, 2))) for contig, length in lengths.items()}
+        self.copies = {
+            contig: np.full(length // width, float(usual.get(contig, 2))) for contig, length in lengths.items()
+        }
 
     def bins(self, contig, start=0, end=10_000):
         """A view of a stretch, given in Mb."""
@@ -30,7 +32,10 @@ class Sample:
             file.write(f"contig\tstart\tend\tgc\t{self.name}\n")
             for contig, copies in self.copies.items():
                 mean = copies.clip(0.004) / 2 * reads * np.exp(self.rng.normal(0, roughness, len(copies)))
-                file.writelines(f"{contig}\t{i * self.width}\t{(i + 1) * self.width}\t0.41\t{n}\n" for i, n in enumerate(self.rng.poisson(mean)))
+                file.writelines(
+                    f"{contig}\t{i * self.width}\t{(i + 1) * self.width}\t0.41\t{n}\n"
+                    for i, n in enumerate(self.rng.poisson(mean))
+                )
         return path
 
 
@@ -38,6 +43,8 @@ def at(results, sample, contig, start, end):
     """The one PASS call that overlaps a stretch, given in Mb, by 90% each way."""
     calls = passing(results, sample)
     shared = calls["end"].clip(upper=end * MB) - calls["start"].clip(lower=start * MB)
-    found = calls[(calls["contig"] == contig) & (shared > 0.9 * (calls["end"] - calls["start"]).clip(lower=(end - start) * MB))]
+    found = calls[
+        (calls["contig"] == contig) & (shared > 0.9 * (calls["end"] - calls["start"]).clip(lower=(end - start) * MB))
+    ]
     assert len(found) == 1, f"no call of {contig}:{start}-{end} Mb among\n{calls.to_string()}"
     return found.iloc[0]

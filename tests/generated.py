@@ -79,13 +79,23 @@ def write_random_bam(path, rng, reads=400):
         return file.read()
 
 
+def middle_of(read):
+    """Of the longest part between long deletions."""
+    parts = [[read.reference_start] * 2]
+    for operation, size in read.cigartuples or ():
+        if operation == 2 and size >= 50:
+            parts.append([parts[-1][1] + size] * 2)
+        elif operation in (0, 2, 3, 7, 8):
+            parts[-1][1] += size
+    return sum(max(parts, key=lambda part: part[1] - part[0])) // 2
+
+
 def pysam_counts(path, genome, reference=None):
     counts = np.zeros((3, genome.bins), np.int64)
     with pysam.AlignmentFile(path, reference_filename=reference) as file:
         for read in file.fetch(until_eof=True):
             if not read.flag & 0xF04 and read.reference_id >= 0 and read.reference_start >= 0:
-                span = sum(size for operation, size in read.cigartuples or () if operation in (0, 2, 3, 7, 8))
-                middle = min(read.reference_start + span // 2, genome.lengths[read.reference_id] - 1)
+                middle = min(middle_of(read), genome.lengths[read.reference_id] - 1)
                 mapq = min(read.mapping_quality, 60)
                 counts[:, genome.offsets[read.reference_id] + middle // 100] += 1, mapq < 10, mapq
     return counts

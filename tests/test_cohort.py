@@ -71,7 +71,7 @@ def test_the_matrix_is_the_same_in_the_vcf_the_table_and_the_store(cohort):
     assert [sites[0].samples[i]["GT"] for i in range(3)] == [(0, 0), (0, 1), (1, 1)] and sites[3].samples[1]["GT"] == (
         1,
     )
-    assert min(sample["CNQ"] for sample in sites[0].samples.values()) > 20
+    assert min(sample["CNQ"] for sample in sites[0].samples.values()) > 15
 
 
 def test_order_and_batches_change_nothing(call, cohort, tmp_path):

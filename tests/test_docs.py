@@ -39,7 +39,7 @@ def settings():
         yield (
             field.name,
             "" if field.default is None else str(field.default).lower(),
-            allowed or "true, false",
+            allowed or ("names" if about["kind"] is str else "true, false"),
             about["meaning"],
         )
 

@@ -335,7 +335,7 @@ def test_a_cram_needs_its_own_reference(call, clean, tmp_path):
         ({"region": "chr1:9-2"}, "before the start"),
         ({"region": "chr1:1M-2M"}, "needs a start and an end"),
         ({"normal": ["a.bam", "b.bam"]}, "one matched normal"),
-        ({"bin_size": 10**7}, "smaller --bin-size"),
+        ({"bin_size": 10**7, "method": "otsu"}, "smaller --bin-size"),
         ({"bin_size": 250}, "multiple of 100"),
         ({"purity": 40}, "from 0.01 to 1"),
         ({"metod": "otsu"}, "did you mean method"),

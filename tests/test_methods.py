@@ -12,10 +12,11 @@ from sklearn.svm import OneClassSVM
 from cnvscale import arrays
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
-from cnvscale.methods import baseline, breakpoints, cohort, gc, noise, ocsvm, otsu, partition, track
 from cnvscale.methods.calls import new_calls, overlapping
-from cnvscale.methods.papers.denoise import total_variation
 from cnvscale.methods.merging import merge_neighbours
+from cnvscale.methods.normalise import baseline, gc, masks
+from cnvscale.methods.papers import breakpoints, ocsvm, otsu
+from cnvscale.methods.papers.denoise import total_variation
 
 seeds = st.integers(0, 10**6)
 intervals = st.lists(st.tuples(st.integers(0, 60), st.integers(1, 25)), max_size=8).map(
@@ -81,24 +82,6 @@ def test_diff_is_the_papers(seed, window, min_weight):
 
 
 @given(seeds)
-def test_viterbi_finds_the_best_partition(seed):
-    rng = np.random.default_rng(seed)
-    expected = (rng.uniform(5, 15, 60) * (rng.random(60) > 0.1)).astype(np.float32)
-    observed = rng.poisson(expected * np.repeat(rng.choice([0, 0.5, 1, 2], 6), 10)).astype(np.int32)
-
-    def gain(start, stop):
-        levels = partition._LEVELS.astype(float)
-        fits = observed[start:stop].sum() * np.log(levels) - expected[start:stop].sum(dtype=float) * levels
-        return fits.max() - partition._SWITCH_COST
-
-    best = [0.0]
-    for stop in range(1, 61):
-        best.append(max(best[start] + gain(start, stop) for start in range(stop)))
-    edges = np.r_[partition.propose_edges(observed, expected, np.array([0, 60]), 1.0), 60]
-    assert sum(itertools.starmap(gain, itertools.pairwise(edges))) == pytest.approx(best[-1], abs=0.01)
-
-
-@given(seeds)
 def test_t_test_and_otsu_threshold(seed):
     rng = np.random.default_rng(seed)
     samples = rng.normal(size=rng.integers(2, 9)), rng.normal(1, size=rng.integers(2, 9))
@@ -160,19 +143,19 @@ def test_bins_are_classified_as_defined(seed):
     rng = np.random.default_rng(seed)
     reads = rng.poisson(6, 200).astype(np.int32)
     ambiguous = rng.binomial(reads, np.repeat(rng.choice([0, 0.3, 1], 10), 20)).astype(np.int32)
-    percent = np.where(rng.random(200) < 0.02, track.NO_GC, rng.integers(101, size=200)).astype(np.uint8)
-    edges, weights = random_edges(rng, 200), track.fragment_weights(100, 300, 100)
-    state, gc_class = track.classify_bins(reads, ambiguous, percent, edges, weights, 6.0)
+    percent = np.where(rng.random(200) < 0.02, masks.NO_GC, rng.integers(101, size=200)).astype(np.uint8)
+    edges, weights = random_edges(rng, 200), masks.fragment_weights(100, 300, 100)
+    state, gc_class = masks.classify_bins(reads, ambiguous, percent, edges, weights, 6.0)
     half, contig = len(weights) // 2, np.searchsorted(edges, np.arange(200), side="right")
     for i in range(200):
         around = np.arange(i - 2 * half, i + 2 * half + 1)
-        if percent[i] == track.NO_GC:
-            assert state[i] == track.GAP
-        elif around[0] < 0 or around[-1] >= 200 or np.ptp(contig[around]) or (percent[around] == track.NO_GC).any():
-            assert state[i] == track.EDGE
+        if percent[i] == masks.NO_GC:
+            assert state[i] == masks.GAP
+        elif around[0] < 0 or around[-1] >= 200 or np.ptp(contig[around]) or (percent[around] == masks.NO_GC).any():
+            assert state[i] == masks.EDGE
         else:
             doubtful = ambiguous[i - 1 : i + 2].sum() > max(reads[i - 1 : i + 2].sum(), 9) / 4
-            assert state[i] == (track.AMBIGUOUS if doubtful else track.USABLE)
+            assert state[i] == (masks.AMBIGUOUS if doubtful else masks.USABLE)
             assert abs(gc_class[i] - np.average(percent[i - half : i + half + 1], weights=weights)) <= 0.5
 
 
@@ -184,58 +167,3 @@ def test_the_gc_curve_holds_when_copy_number_follows_gc_and_says_where_it_ends()
     curve = gc.fit_curve(rng.poisson(20 * truth[gc_class] * np.where(window < 100, 1, 1.5)), gc_class, window)
     assert (curve / curve[42])[24:61] == pytest.approx(truth[24:61], rel=0.05)
     assert not curve[:12].any() and not curve[72:].any()
-
-
-def test_noise_is_predicted_at_every_scale():
-    rng = np.random.default_rng(0)
-    size = 1 << 19
-    reads = rng.poisson(20 * np.repeat(rng.normal(1, 0.08, size // 16), 16)).astype(float)
-    model = noise.Noise(noise.measured(noise.neighbour_dispersions(reads, np.full(size, 20.0))), 20, 1, 100)
-    for bins in 1, 8, 128:
-        sums = arrays.pooled(reads, bins)
-        assert model.dispersion(np.array([bins]), np.array([20 * bins]))[0] == pytest.approx(
-            sums.var() / sums.mean(), rel=0.15
-        )
-
-
-@given(seeds)
-def test_sites_do_not_depend_on_the_order_of_calls(seed):
-    rng = np.random.default_rng(seed)
-    starts = np.repeat([10_000, 50_000, 51_000], 15) + rng.integers(-2, 3, 45) * 100
-    calls = new_calls(starts, starts + np.repeat([3000, 20_000, 2000], 15) + rng.integers(-2, 3, 45) * 100)
-    calls["quality"] = rng.integers(10, 13, 45)
-    sites = cohort.merge_sites(calls)
-    assert len(sites) == 3
-    assert (cohort.merge_sites(rng.permutation(calls)) == sites).all()
-
-
-@pytest.mark.parametrize(
-    ("bias", "copies"),
-    [
-        (0.6, [2] * 20),
-        (1.45, [2] * 20),
-        (1, [1] * 16 + [2] * 4),
-        (1, [0] * 5 + [1] * 10 + [2] * 5),
-        (1.3, [1] * 6 + [2] * 14),
-    ],
-)
-def test_a_shared_bias_is_told_from_a_common_variant(bias, copies):
-    measures = np.zeros((20, 1), cohort.MEASURE)
-    measures["expected"], measures["normal_copies"] = 400, 2
-    measures["reads"][:, 0] = np.random.default_rng(0).poisson(200 * bias * np.array(copies))
-    table = cohort.genotype(measures, new_calls(np.array([0]), np.array([5000])), np.ones(20, bool), shared_bias=True)
-    assert table["copies"][:, 0].tolist() == copies
-
-
-@pytest.mark.parametrize(
-    ("levels", "sizes", "expected"),
-    [([0.53, 0.97, 1.9], [280, 220, 300], [[5000, 5280], [5500, 5800]]), ([2, 1.1, 2], [100, 50, 170], [[5000, 5320]])],
-    ids=["normal depth beside an event", "a chance dip within one"],
-)
-def test_a_stretch_that_is_hard_to_tell(levels, sizes, expected):
-    depth = np.repeat([1, *levels, 1], [5000, *sizes, 5000])
-    flat = track.Track(
-        0, np.array([0, len(depth)]), np.zeros(len(depth), np.uint8), 1.3 * depth, np.full(len(depth), 1.3)
-    )
-    found = partition.partition(flat, np.flatnonzero(np.diff(depth)) + 1, noise.Noise(np.full(31, 2.0), 1.3, 2, 100))
-    assert found.events().tolist() == expected

@@ -59,6 +59,8 @@ def test_counts_and_inserts_agree_with_pysam_however_the_file_is_cut(tmp_path_fa
             if facing and read.reference_start <= read.next_reference_start:
                 group = int(read.get_tag("RG")[1]) if read.has_tag("RG") else 0
                 insert = read.next_reference_start - read.reference_start + read.query_alignment_length
+                deleted = sum(size for operation, size in read.cigartuples if operation == 2 and size >= 50)
+                insert -= deleted * (read.next_reference_start > read.reference_start + deleted)
                 expected[group, min(insert, 2500)] += 1
     assert (inserts == expected).all()
 

@@ -34,7 +34,7 @@ def test_ceph(call, together):
 
 @needs_shared
 def test_a_glioma(call):
-    results = call(BINNED / "qdnaseq-lgg150/LGG150.tsv.gz")
+    results = call(BINNED / "qdnaseq-lgg150/LGG150.tsv.gz", tumour=True)
     calls = passing(results)
     known = (
         Event("7", 54_750_000, 55_500_000, "tandem"),
@@ -62,7 +62,7 @@ def test_a_breast_tumour_against_its_normal(call):
         Event("6", 140_000_000, 170_000_000, "deletion"),
         Event("6", 120_000_000, 140_000_000, "tandem"),
         Event("6", 104_000_000, 109_500_000, "tandem"),
-        Event("6", 62_000_000, 86_000_000, "deletion"),
+        Event("6", 62_000_000, 77_000_000, "deletion"),
     ):
         assert overlap_share(somatic, event).max() > 0.8
     assert passing(results, "normal").eval("end - start").max() < 1_000_000

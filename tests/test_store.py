@@ -13,7 +13,7 @@ from support import EVENTS, assert_calls, make_sample, records, rewrite
 
 import cnvscale
 from cnvscale import CnvscaleError, storage
-from cnvscale.pipeline import analyse, run, scan
+from cnvscale.pipeline import run, scan
 from cnvscale.storage import Location
 from cnvscale.store import lease
 
@@ -33,7 +33,7 @@ def scanned(monkeypatch):
 def test_plain_xarray_reads_it(call, clean, tmp_path):
     call(clean.bam, clean.fasta, out=tmp_path, block_size=250_000)
     store = xr.open_zarr(tmp_path / "store.zarr", consolidated=False)
-    assert (store.attrs["cnvscale_format"], store.attrs["bin_size"]) == (1, 100)
+    assert (store.attrs["cnvscale_format"], store.attrs["bin_size"]) == (2, 100)
     assert store["reads"].chunks == ((1,), (2500, 2500, 2500, 1500))
     assert (store["sample_name"].values.tolist(), store["contig_offset"].values.tolist()) == (["clean"], [0, 6000])
     counts = np.array([store[name][0] for name in ("reads", "ambiguous_reads", "mapq_sum")])
@@ -87,7 +87,7 @@ def test_only_what_is_new_unfinished_or_changed_is_scanned(call, clean, tmp_path
         )
     )
     results, done = blocks(clean.bam, reference=masked, min_mapq=20)
-    assert not done and results.genotype("chr1:190001-215000")["copy_number"].isna().all()
+    assert not done and results.genotype("chr1:190001-215000")["depth_ratio"].isna().all()
 
 
 def test_another_genome_is_refused(call, clean, tmp_path):
@@ -121,10 +121,10 @@ def test_a_newer_format_is_refused(call, clean, tmp_path):
     shutil.copytree(clean.out, tmp_path / "out")
     path = tmp_path / "out/store.zarr/zarr.json"
     document = json.loads(path.read_text())
-    document["attributes"]["cnvscale_format"] = 2
+    document["attributes"]["cnvscale_format"] = 3
     path.write_text(json.dumps(document))
     for attempt in lambda: cnvscale.open(tmp_path / "out"), lambda: call(clean.bam, clean.fasta, out=tmp_path / "out"):
-        with pytest.raises(CnvscaleError, match="format 2 is newer"):
+        with pytest.raises(CnvscaleError, match="format 3 is newer"):
             attempt()
 
 
@@ -152,15 +152,6 @@ def test_a_full_disk_stops_the_run_and_the_next_goes_on(call, clean, tmp_path, m
         call(clean.bam, clean.fasta, out=tmp_path, block_size=300_000)
     call(clean.bam, clean.fasta, out=tmp_path)
     assert records(tmp_path / "clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
-
-
-@pytest.mark.parametrize("method", ["combined", "otsu", "mscnv"])
-def test_halos_cover_what_the_block_stages_need(call, clean, tmp_path, monkeypatch, method):
-    call(clean.bam, clean.fasta, out=tmp_path / "whole", method=method)
-    monkeypatch.setattr(analyse, "spans", lambda bins: [(at, min(at + 1000, bins)) for at in range(0, bins, 1000)])
-    monkeypatch.setattr(analyse, "_HALO", 300)
-    call(clean.bam, clean.fasta, out=tmp_path / "cut", method=method, block_size=100_000)
-    assert records(tmp_path / "cut/clean.cnv.vcf.gz") == records(tmp_path / "whole/clean.cnv.vcf.gz")
 
 
 def test_a_rerun_keeps_its_reference_and_refuses_what_no_longer_fits(call, clean, tmp_path):

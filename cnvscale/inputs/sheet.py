@@ -85,7 +85,9 @@ def read_sheet(file: Location) -> list[Request]:
         if tumour not in _TUMOURS and tumour not in _BLANK:
             raise CnvscaleError(f"{where}: tumour is {row['tumour']!r}; write yes or no, or leave it empty")
         partner = None if normal.lower() in _BLANK else normal
-        requests.append(Request(_beside(file, row["path"]), row.get("name"), _SEXES.get(sex), partner, purity, _TUMOURS.get(tumour)))
+        requests.append(
+            Request(_beside(file, row["path"]), row.get("name"), _SEXES.get(sex), partner, purity, _TUMOURS.get(tumour))
+        )
     if not requests:
         raise CnvscaleError(f"{file}: lists no sample; add a row for each under the header")
     return requests

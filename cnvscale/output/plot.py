@@ -113,7 +113,9 @@ def figure(panels: list[Panel], genome: Genome, start: int, stop: int) -> Figure
         axes.spines[["top", "right"]].set_visible(False)
     _label_positions(rows[-1], genome, start, stop, rows)
     rows[-1].set_xlim(start, stop)
-    keys = {"Segment": SEGMENTS, "Loss": LOSS, "Gain": GAIN} | ({"Split read": SPLITS, "Discordant pair": PAIRS} if is_locus else {})
+    keys = {"Segment": SEGMENTS, "Loss": LOSS, "Gain": GAIN} | (
+        {"Split read": SPLITS, "Discordant pair": PAIRS} if is_locus else {}
+    )
     handles = [Line2D([], [], color=colour, linewidth=3, label=label) for label, colour in keys.items()]
     result.legend(handles=handles, loc="upper right", ncols=len(keys), frameon=False, fontsize=9)
     return result

@@ -130,7 +130,9 @@ def segment_columns(segments: Records, genome: Genome) -> dict[str, list[Any]]:
         "copy_number": [None if copies == NO_DATA else copies for copies in segments["copies"].tolist()],
         "cell_fraction": rounded("fraction", 3),
         "depth_ratio": rounded("ratio", 4),
-        "state": np.where(segments["copies"] == NO_DATA, "no_data", np.array(["neutral", "gain", "loss"])[change]).tolist(),
+        "state": np.where(
+            segments["copies"] == NO_DATA, "no_data", np.array(["neutral", "gain", "loss"])[change]
+        ).tolist(),
         "normal_copies": segments["normal_copies"].tolist(),
         "quality": rounded("quality", 1),
         "origin": [_ORIGINS[origin] for origin in segments["origin"].tolist()],

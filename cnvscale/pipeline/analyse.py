@@ -44,7 +44,7 @@ class Analysis:
     cuts: Ints
     loud: Records
     no_data: Ints  # flat intervals
-    usable_bins: float
+    blocks: Records
     otsu: dict[str, Any]
 
 
@@ -74,7 +74,9 @@ def fit(context: tuple[Reader, Brief], packed: list[bytes]) -> tuple[Model, Ints
     members = reader.panel.members if reader.panel else []
     own = members.index(reader.sample.fingerprint) if reader.sample.fingerprint in members else None
     try:
-        fitted = model.fit(found, genome, all_autosomes(called, brief.settings.ploidy), scan.reads_per_fragment, shared, own)
+        fitted = model.fit(
+            found, genome, all_autosomes(called, brief.settings.ploidy), scan.reads_per_fragment, shared, own
+        )
     except model.NoDepthError:
         raise CnvscaleError(
             f"{source}: too few uniquely mapped reads outside gaps and excluded regions to measure depth; "
@@ -119,7 +121,7 @@ def judge(context: tuple[Reader, LargeScale, Brief], parts: list[Findings]) -> A
     calls, cuts, loud = verdicts.decide(found, setting, reader.masked * genome.bin_size)
     # What may be missing data must not read as a deletion in a plot, a genotype or a cohort either.
     reader = replace(reader, masked=union(np.r_[reader.masked, found.voids]))
-    return Analysis(reader, known.model, calls, cuts, loud, found.no_data * genome.bin_size, known.usable_bins, known.otsu)
+    return Analysis(reader, known.model, calls, cuts, loud, found.no_data * genome.bin_size, known.blocks, known.otsu)
 
 
 def _surveys(runner: Runner, reader: Reader, roles: Roles) -> list[bytes]:
@@ -147,12 +149,20 @@ def analyse(runner: Runner, reader: Reader, brief: Brief) -> Analysis:
         levels = known.levels[(known.levels["start"] >= start) & (known.levels["start"] < stop)]
         if proposed is None:
             return (start, stop), levels, None
-        return (start, stop), levels, proposed[slice(*np.searchsorted(proposed["start"] // genome.bin_size, [start, stop]))]
+        return (
+            (start, stop),
+            levels,
+            proposed[slice(*np.searchsorted(proposed["start"] // genome.bin_size, [start, stop]))],
+        )
 
     called = known.model.karyotype.contig_copies
-    groups = [group for group in genome.groups(SPAN) if called[genome.pieces(*group)[0]].any()] or genome.groups(SPAN)[:1]
+    groups = [group for group in genome.groups(SPAN) if called[genome.pieces(*group)[0]].any()] or genome.groups(SPAN)[
+        :1
+    ]
     # The longest first, so that no core waits for one late task.
     longest_first = sorted(groups, key=lambda group: group[0] - group[1])
     context = reader, replace(known, levels=known.levels[:0]), brief
-    found = dict(zip(longest_first, runner.map("find", find, context, [job(*g) for g in longest_first], name), strict=True))
+    found = dict(
+        zip(longest_first, runner.map("find", find, context, [job(*g) for g in longest_first], name), strict=True)
+    )
     return runner.one("judge", judge, context, [found[group] for group in groups], name)

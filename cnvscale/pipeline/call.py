@@ -2,13 +2,12 @@
 
 from dataclasses import dataclass, replace
 
-from cnvscale.arrays import NO_INTERVALS, Ints
+from cnvscale.arrays import Ints
 from cnvscale.config import Settings
 from cnvscale.contigs import Roles
 from cnvscale.errors import CnvscaleError
-from cnvscale.methods.calls import passes, spans_of
-from cnvscale.methods.cohort.sharing import Variants, variants
 from cnvscale.methods.cohort.genotypes import orderly
+from cnvscale.methods.cohort.sharing import variants, variants_of_a_normal
 from cnvscale.methods.tumour.copies import assign_copies
 from cnvscale.methods.tumour.origin import origins
 from cnvscale.methods.tumour.purity import Purity, estimate_purity
@@ -39,7 +38,7 @@ def with_copies(context: tuple[Called | None, bool], found: Analysis) -> Called:
     if sample.purity or is_normal:
         purity = Purity(sample.purity or 1.0, is_tumour=sample.is_tumour)
     else:
-        purity = estimate_purity(calls, model.noise, found.usable_bins, model.karyotype.ploidy, declared=sample.is_tumour)
+        purity = estimate_purity(calls, found.blocks, model.karyotype.ploidy, declared=sample.is_tumour)
     assign_copies(calls, purity.value, inherited)
     return Called(found, calls, purity.with_leak(leak))
 
@@ -60,13 +59,17 @@ class Caller:
     def _one(self, name: str, panel: StoredPanel | None, normal: Called | None = None) -> Called:
         reader = replace(self.readers[name], panel=panel)
         sex = reader.sample.sex or (normal.model.karyotype.sex or None if normal else None)
-        found = analyse(self.runner, reader, Brief(self.settings, self.roles, self.regions, sex, reader.sample.is_tumour))
+        found = analyse(
+            self.runner, reader, Brief(self.settings, self.roles, self.regions, sex, reader.sample.is_tumour)
+        )
         is_normal = any(other.sample.normal == name for other in self.readers.values())
         return self.runner.one("copies", with_copies, (normal, is_normal), found, name)
 
     def cohort_panel(self) -> StoredPanel | None:
         """Learn from the samples that are no tumours, if they are enough."""
-        plain = sorted((r for r in self.readers.values() if not r.sample.is_tumour), key=lambda r: digest(r.sample.name))
+        plain = sorted(
+            (r for r in self.readers.values() if not r.sample.is_tumour), key=lambda r: digest(r.sample.name)
+        )
         chosen = plain[: max(_PANEL_SAMPLES, self.settings.min_cohort)]
         if len(chosen) < self.settings.min_cohort:
             return None
@@ -102,9 +105,12 @@ class Caller:
                 )
             own = self._panel_name([normal.reader])
             own_panel = panel or find_panel(normal.reader.store, own)
-            own_panel = own_panel or panels.learn(self.runner, own, [normal], [Variants(spans_of(normal.calls[passes(normal.calls)]), NO_INTERVALS, NO_INTERVALS)])
+            own_panel = own_panel or panels.learn(self.runner, own, [normal], [variants_of_a_normal(normal.calls)])
             tumour = self._one(name, own_panel, normal)
-            if normal.altered_bases > 2 * tumour.altered_bases + _MOST_INHERITED * normal.reader.store.genome.lengths.sum():
+            if (
+                normal.altered_bases
+                > 2 * tumour.altered_bases + _MOST_INHERITED * normal.reader.store.genome.lengths.sum()
+            ):
                 log.warning("%s: its normal %s looks like a tumour; are the two swapped?", name, normals[name])
             return tumour
 

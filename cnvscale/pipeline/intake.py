@@ -148,4 +148,6 @@ def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[s
                 "give a sample's name or the path of its alignments"
             )
     normals = {sample.normal for sample in samples.values()}
-    return [replace(sample, purity=None, tumour=False) if name in normals else sample for name, sample in samples.items()]
+    return [
+        replace(sample, purity=None, tumour=False) if name in normals else sample for name, sample in samples.items()
+    ]

@@ -66,7 +66,9 @@ def measure(sites: Records, called: Called) -> Records:
     for start, stop in genome.groups(SPAN):
         bins = sites["start"] // genome.bin_size
         if len(joined := sites[(bins >= start) & (bins < stop) & (sites["fragments"] > 0)]):
-            linked.append(junctions.events_at(joined, reader.store.read_rows(start, stop, reader.sample), genome, library))
+            linked.append(
+                junctions.events_at(joined, reader.store.read_rows(start, stop, reader.sample), genome, library)
+            )
     sums = reader.measure(genome.nearest_bins(sites), model).sums
     return measures.measure(sites, sums, genome, model, library, called.calls, np.concatenate(linked))
 

@@ -20,7 +20,9 @@ def fit(context: tuple[Reader, Model, Settings], packed: list[bytes]) -> Fitted:
     reader, model, settings = context
     found = survey.concatenate([records.build(Survey, records.unpack(part)) for part in packed]).without(reader.masked)
     if (fitted := search.fit(found, reader.store.genome, model, settings)) is None:
-        raise CnvscaleError(f"{reader.sample.source}: no bin of that size has enough usable depth; give a smaller --bin-size")
+        raise CnvscaleError(
+            f"{reader.sample.source}: no bin of that size has enough usable depth; give a smaller --bin-size"
+        )
     return fitted
 
 

@@ -37,7 +37,9 @@ class Measured(NamedTuple):
 
 def concatenate(parts: list[Measured]) -> Measured:
     sums, reads, mapq_sum = zip(*parts, strict=True)
-    return Measured(Sums.of(np.concatenate([part.rows for part in sums])), np.concatenate(reads), np.concatenate(mapq_sum))
+    return Measured(
+        Sums.of(np.concatenate([part.rows for part in sums])), np.concatenate(reads), np.concatenate(mapq_sum)
+    )
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,11 @@ class Reader:
             mappability = masks.apply_mappability(state, raw["bin_mappability"][own])
         if covered(self.masked, np.array([start]), np.array([stop]))[0]:
             state[painted(self.masked, start, stop)] = masks.EXCLUDED
-        reads, ambiguous, mapq_sum = raw["reads"][own], raw["ambiguous_reads"][own], raw["mapq_sum"][own] if mapq else None
+        reads, ambiguous, mapq_sum = (
+            raw["reads"][own],
+            raw["ambiguous_reads"][own],
+            raw["mapq_sum"][own] if mapq else None,
+        )
         return Bins(start, self.edges(start, stop), reads, ambiguous, mapq_sum, state, gc_class[own], mappability)
 
     def panel_cells(self, start: int, stop: int) -> PanelCells | None:
@@ -96,7 +102,9 @@ class Reader:
             return None
         size = self.panel.cell
         first, last = max(start // size - HALO_CELLS, 0), (stop - 1) // size + 1 + HALO_CELLS
-        return PanelCells(self.panel.read(self.store, first, last), np.arange(start, stop, dtype=np.int32) // size - first)
+        return PanelCells(
+            self.panel.read(self.store, first, last), np.arange(start, stop, dtype=np.int32) // size - first
+        )
 
     def corrected(self, bins: Bins, model: Model) -> Track:
         return corrected(bins, self.store.genome, model, self.panel_cells(bins.start, bins.start + len(bins.reads)))

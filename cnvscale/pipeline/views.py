@@ -15,7 +15,9 @@ _MOST_MASKED = 4  # a point is drawn if one bin in so many is usable
 
 def profile_of(found: Measured, edges: Array) -> Profile:
     """The arrays are shaped to fit the edges, of which there may be a row for each locus."""
-    observed, expected, bins, reads, mapq = (v.reshape(np.diff(edges).shape) for v in (*found.sums, found.reads, found.mapq_sum))
+    observed, expected, bins, reads, mapq = (
+        v.reshape(np.diff(edges).shape) for v in (*found.sums, found.reads, found.mapq_sum)
+    )
     ratio = np.where(_MOST_MASKED * bins >= np.diff(edges), quotient(observed, expected, np.nan), np.nan)
     return Profile(
         edges, ratio.astype(np.float32), quotient(mapq, reads, np.nan).astype(np.float32), reads, observed, expected
@@ -29,7 +31,9 @@ def profile(reader: Reader, model: Model, edges: Array) -> Profile:
 
 def junction_reads(reader: Reader, rows: Array, calls: Array) -> Array:
     """A few split reads and discordant pairs that end near each call's edges."""
-    rows = rows[(rows["kind"] != CLIP) & ((rows["kind"] != PAIR) | (rows["size"] > reader.library.limits[rows["group"], 0]))]
+    rows = rows[
+        (rows["kind"] != CLIP) & ((rows["kind"] != PAIR) | (rows["size"] > reader.library.limits[rows["group"], 0]))
+    ]
     ends = np.r_[rows["here"], rows["there"]]
     order = np.argsort(ends)
     reach = max(int(reader.library.limits[:, 0].max()) - 100, 100)

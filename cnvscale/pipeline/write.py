@@ -84,7 +84,9 @@ def write_files(
     loci = profile_of(concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
     segments = with_depth(segments, concatenate([p.segments for p in parts]).sums, genome)
     fit = Fit(called.model, reader.masked, reader.panel.name if reader.panel else "")
-    result = SampleResult(sample.fingerprint, fit, calls, segments, called.purity, called.analysis.otsu, destination.about)
+    result = SampleResult(
+        sample.fingerprint, fit, calls, segments, called.purity, called.analysis.otsu, destination.about
+    )
     measures = qc.measures(sample, reader.scan, result, genome, reader.library.insert)
     view = SampleView(
         sample,
@@ -125,7 +127,12 @@ def write_sample(runner: Runner, destination: Destination, called: Called) -> tu
 
 
 def write_cohort(
-    destination: Destination, names: list[str], sites: Records, table: Records, measures: list[dict[str, Any]], heatmap: Array
+    destination: Destination,
+    names: list[str],
+    sites: Records,
+    table: Records,
+    measures: list[dict[str, Any]],
+    heatmap: Array,
 ) -> None:
     genome = destination.store.genome
     view = CohortView(

@@ -68,7 +68,10 @@ def probe(alignments: Alignments, index: Index, rules: Rules, *, whole_genome: b
         turned = rules._replace(outward=~rules.outward, any_outward=True)
         others = np.sum([_look(alignments, index, turned, mark).tally.inserts for mark in marks], axis=0)
         outward = others.sum(axis=1) > inserts.sum(axis=1)
-        inserts, rules = np.where(outward[:, None], others, inserts), rules._replace(outward=outward, any_outward=bool(outward.any()))
+        inserts, rules = (
+            np.where(outward[:, None], others, inserts),
+            rules._replace(outward=outward, any_outward=bool(outward.any())),
+        )
     if inserts.sum() < _FEW_PAIRS * totals["paired"] / 2:
         return rules
     # The scan keeps more pairs than it must, so that the limit can be set later, from all the reads.

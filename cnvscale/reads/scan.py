@@ -27,7 +27,9 @@ def rules_for(header: Header, genome: Genome, min_mapq: int) -> Rules:
     contigs = np.column_stack([shifts, header.lengths, accessory(genome)[found]])
     limits = np.zeros(max(len(header.groups), 1), np.int64)
     outward = np.zeros(len(limits), bool)
-    return Rules(contigs, name_table(header.names), limits, outward, False, name_table(header.groups), 1 << 31, 0, min_mapq)
+    return Rules(
+        contigs, name_table(header.names), limits, outward, False, name_table(header.groups), 1 << 31, 0, min_mapq
+    )
 
 
 def byte_ranges(index: Index, rules: Rules, genome: Genome, blocks: list[tuple[int, int]]) -> list[Array]:

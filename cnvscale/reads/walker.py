@@ -161,7 +161,9 @@ def _note_deletions(data: Array, read: Read, rules: Rules, tally: Tally) -> None
         word = u32(data, read.cigar + 4 * i)
         operation, run = word & 15, word >> 4
         if operation == _DELETE and run >= MIN_DELETION and read.start < at < read.end - run:
-            _emit(tally, (shift + at, shift + at + run, SPLIT, LEFT, RIGHT, 0, 0, _fragment(read.start, read.mate_start)))
+            _emit(
+                tally, (shift + at, shift + at + run, SPLIT, LEFT, RIGHT, 0, 0, _fragment(read.start, read.mate_start))
+            )
         at += run * (_CONSUMES_REFERENCE >> operation & 1)
 
 

@@ -24,7 +24,9 @@ class StoredPanel:
         """A range of cells, as far as the genome goes."""
         cells = SPAN // self.cell
         wanted = range(first // cells, min((last - 1) // cells, (store.genome.bins - 1) // SPAN) + 1)
-        parts = store.root.each(lambda i: self.span(store, i).take(slice(max(first - i * cells, 0), last - i * cells)), wanted)
+        parts = store.root.each(
+            lambda i: self.span(store, i).take(slice(max(first - i * cells, 0), last - i * cells)), wanted
+        )
         return panel.concatenate(list(parts))
 
     def write_span(self, store: Store, span: int, part: Panel) -> None:

@@ -50,7 +50,9 @@ GENOTYPE = np.dtype(
 def _depth_likelihoods(measures: Records, sites: Records, bias: Floats) -> Floats:
     """By sample, site, bias and state."""
     cell = measures[..., None, None]
-    level = cell["background"] + (signs(sites)[:, None, None] * _STATES).astype(np.float32) / cell["normal_copies"].clip(1)
+    level = cell["background"] + (signs(sites)[:, None, None] * _STATES).astype(np.float32) / cell[
+        "normal_copies"
+    ].clip(1)
     root = np.sqrt(np.maximum(level, STRAYS) * bias[..., None].astype(np.float32))
     variance = quotient(np.float32(0.25), cell["precision"], 1e6) + (LEVEL_ERROR / 2) ** 2
     misses = np.sqrt(np.maximum(cell["ratio"], STRAYS)) - root
@@ -62,7 +64,9 @@ def _depth_likelihoods(measures: Records, sites: Records, bias: Floats) -> Float
 def _junction_likelihoods(measures: Records, sites: Records) -> Floats:
     """By sample, site and state. How well a site's junction shows is learned from those who have called it."""
     steps = np.abs(measures["ratio"] - measures["background"]).clip(0.5, 2) * measures["normal_copies"]
-    seen, due = ((values * measures["called"]).sum(axis=0) for values in (measures["fragments"], measures["per_copy"] * steps))
+    seen, due = (
+        (values * measures["called"]).sum(axis=0) for values in (measures["fragments"], measures["per_copy"] * steps)
+    )
     means = (measures["per_copy"] * (seen + 0.01) / (due + 1))[..., None] * _STATES.clip(0)
     count = measures["fragments"][..., None].astype(np.int64)
     stray = np.where(count > 0, (count + 1) / 2 * np.log(_STRAY_FRAGMENT), 0)
@@ -131,7 +135,9 @@ def genotype(measures: Records, sites: Records, plain: Flags, *, shared_bias: bo
     ratio, sign = measures["ratio"] / bias, signs(sites)
     seen = (ratio - measures["background"]) * normal * sign
     step = np.where(state == _STATES[-1], np.maximum(np.rint(seen), state), np.ceil(state))
-    known = (measures["precision"] > 0) | ((sites["fragments"] > 0) & (normal > 0) & (measures["per_copy"] > 0) & (measures["fragments"] > 0))
+    known = (measures["precision"] > 0) | (
+        (sites["fragments"] > 0) & (normal > 0) & (measures["per_copy"] > 0) & (measures["fragments"] > 0)
+    )
 
     table = np.zeros(measures.shape, GENOTYPE)
     copies = np.rint(measures["background"] * normal) + sign * step

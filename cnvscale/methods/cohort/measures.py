@@ -33,7 +33,10 @@ def measure(
     noise, normal = model.noise, model.karyotype.copies_of(genome, sites["start"], sites["end"])
     per_copy = JunctionModel(library, noise.reads_per_bin / noise.bin_size / model.karyotype.ploidy).per_copy(sites)
     measures = np.zeros(len(sites), MEASURE)
-    measures["ratio"], measures["precision"] = sums.ratio, quotient(sums.expected, noise.dispersion(sums)) * (normal > 0)
+    measures["ratio"], measures["precision"] = (
+        sums.ratio,
+        quotient(sums.expected, noise.dispersion(sums)) * (normal > 0),
+    )
     measures["normal_copies"], measures["per_copy"] = normal, per_copy
     own = calls_at(sites, calls)
     measures["suspected"], measures["called"] = own >= 0, np.r_[passes(calls), False][own]

@@ -4,9 +4,21 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Flags, Ints, Records
-from cnvscale.methods.calls import Filter, Source, in_order, is_gain, matching, overlapping, passes, phred, signs, sizes, spans_of
-from cnvscale.methods.cohort.genotypes import MOST_COPIES
+from cnvscale.arrays import NO_INTERVALS, Flags, Ints, Records
+from cnvscale.methods.calls import (
+    Filter,
+    Source,
+    in_order,
+    is_gain,
+    matching,
+    overlapping,
+    passes,
+    phred,
+    signs,
+    sizes,
+    spans_of,
+)
+from cnvscale.methods.cohort.genotypes import LONGEST_ARTEFACT, MOST_COPIES
 from cnvscale.methods.cohort.sites import calls_at
 from cnvscale.methods.normalise.noise import HIGHEST_WAVE
 
@@ -35,6 +47,12 @@ def variants(calls: Records, loud: Records, sites: Records, genotypes: Records, 
     sure, others = np.concatenate([calls[calls["fragments"] > 0], carried]), np.concatenate([calls, loud])
     high = np.abs(others["ratio"] - others["background"]) > HIGHEST_WAVE
     return Variants(spans_of(sure), spans_of(others[high]), spans_of(others[~high]))
+
+
+def variants_of_a_normal(calls: Records) -> Variants:
+    """With no other sample to compare: a short change in a part of the cells, without junction reads, is bias."""
+    real = (calls["fraction"] == 1) | (calls["fragments"] > 0) | (sizes(calls) > LONGEST_ARTEFACT)
+    return Variants(spans_of(calls[passes(calls) & real]), NO_INTERVALS, NO_INTERVALS)
 
 
 class Tally(NamedTuple):
@@ -79,7 +97,9 @@ def _without_clashes(added: Records, calls: Records) -> Records:
     return np.delete(added, i[j < i])
 
 
-def amend(calls: Records, sites: Records, measures: Records, genotypes: Records, tally: Tally, min_quality: float) -> Records:
+def amend(
+    calls: Records, sites: Records, measures: Records, genotypes: Records, tally: Tally, min_quality: float
+) -> Records:
     """Sharpen and strengthen the calls that others show too, and add those that this sample showed too weakly."""
     calls, own = calls.copy(), calls_at(sites, calls)
     backed = tally.kept & (tally.witnesses > _witnessed(measures, genotypes)) & carries(genotypes)
@@ -109,13 +129,17 @@ def amend(calls: Records, sites: Records, measures: Records, genotypes: Records,
     return in_order(np.concatenate([calls[~replaced], added]))
 
 
-def agree_with_calls(genotypes: Records, sites: Records, calls: Records, segments_at: Records, *, is_tumour: bool) -> None:
+def agree_with_calls(
+    genotypes: Records, sites: Records, calls: Records, segments_at: Records, *, is_tumour: bool
+) -> None:
     """Make a sample's genotypes say what its own files do. `segments_at` holds its segment at each site's middle."""
     calls = calls[passes(calls)]
     own = calls_at(sites, calls)
     # A tumour's depth fits no whole number, and the depth of another allele is not this one's.
     site, call, overlap = overlapping(sites, calls)
-    taken = np.bincount(site, overlap * (is_gain(sites)[site] == is_gain(calls)[call]), len(sites)) > _CLASH * sizes(sites)
+    taken = np.bincount(site, overlap * (is_gain(sites)[site] == is_gain(calls)[call]), len(sites)) > _CLASH * sizes(
+        sites
+    )
     wrong_way = (genotypes["copies"] - genotypes["normal_copies"].astype(np.int64)) * signs(sites) <= 0
     lacks = (own < 0) & (genotypes["copies"] >= 0) & (is_tumour | taken | (carries(genotypes) & wrong_way))
     genotypes["copies"][lacks] = segments_at["copies"][lacks].clip(None, MOST_COPIES)

@@ -5,13 +5,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Flags, Floats, Ints, Records, painted, running_total, spread, union
+from cnvscale.arrays import Flags, Floats, Ints, Records, painted, quotient, running_total, spread, union
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DELETION, GAIN, Source, is_gain, mean_over, new_calls, sizes
 from cnvscale.methods.events import boundaries, filters, junctions, voids
-from cnvscale.methods.events.library import Library
 from cnvscale.methods.events.evidence import piled_clips
+from cnvscale.methods.events.library import Library
 from cnvscale.methods.events.lookalikes import count_by_class, support
 from cnvscale.methods.events.readings import Depth, doubt_of
 from cnvscale.methods.normalise.masks import AMBIGUOUS
@@ -28,6 +28,7 @@ LOUD = 4.5
 _LONGEST_LONE, _NEAR_EDGE = 100_000, 10_000
 _LONGER_WITH_MORE = 10  # with more fragments, it may be too faint for depth up to this many times that size
 _AT_THE_END = 0.05  # a call that leaves less than this share of its size runs to the end of its contig
+_CORRECTION_ERROR = 0.1  # no correction for GC or bias is exact; this share of it may be left
 _TAPER_BASES = 500  # over which depth falls off at the edge of what was sequenced
 
 
@@ -69,10 +70,14 @@ def together(parts: list[Candidates]) -> Candidates:
 def gathered(parts: list[Findings]) -> Findings:
     """In an order that does not depend on how the genome was shared out."""
     whole = Findings(*(np.concatenate([getattr(part, field.name) for part in parts]) for field in fields(Findings)))
-    order = np.lexsort((whole.readings["is_level"], *(whole.calls[k] for k in ("site", "fragments", "kind", "end", "start"))))
+    order = np.lexsort(
+        (whole.readings["is_level"], *(whole.calls[k] for k in ("site", "fragments", "kind", "end", "start")))
+    )
     nulls = whole.nulls[np.argsort(whole.nulls["octave"], kind="stable")]
     chimeras = np.sum([part.chimeras for part in parts], axis=0)
-    return Findings(whole.calls[order], whole.readings[order], nulls, chimeras, union(whole.voids), union(whole.no_data))
+    return Findings(
+        whole.calls[order], whole.readings[order], nulls, chimeras, union(whole.voids), union(whole.no_data)
+    )
 
 
 def _as_calls(track: Track, starts: Ints, stops: Ints, bin_size: int, source: Source) -> Records:
@@ -104,7 +109,10 @@ def _levels(track: Track, noise: Noise, levels: Records) -> Records:
     own = np.searchsorted(pieces.starts[outer], pieces.starts, side="right") - 1
     # Outside a segment lies the next one, or the windows between the two if they have reads, or nothing.
     before, after = outer[(own - 1).clip(0)], outer[(own + 1).clip(None, len(outer) - 1)]
-    has_before, has_after = (own > 0) & (pieces.stops[before] > low), (after > outer[own]) & (pieces.starts[after] < high)
+    has_before, has_after = (
+        (own > 0) & (pieces.stops[before] > low),
+        (after > outer[own]) & (pieces.starts[after] < high),
+    )
     gaps = (
         track.sums(np.where(has_before, pieces.stops[before], low), pieces.starts),
         track.sums(pieces.stops, np.where(has_after, pieces.starts[after], high)),
@@ -156,7 +164,10 @@ def _from_depth(depth: Depth, genome: Genome, calls: Records, background: Floats
     kept = ~np.isnan(calls["ratio"])
     readings["observed"][kept] = (calls["ratio"] * background * readings["expected"])[kept]
     low, high = depth.track.contig_bounds(starts)
-    readings["free_edges"] = np.sum([depth.track.sums(*side).bins > _AT_THE_END * readings["bins"] for side in ((low, starts), (stops, high))], axis=0)
+    readings["free_edges"] = np.sum(
+        [depth.track.sums(*side).bins > _AT_THE_END * readings["bins"] for side in ((low, starts), (stops, high))],
+        axis=0,
+    )
     calls["kind"] = np.where(readings["observed"] > background * readings["expected"], GAIN, DELETION)
     return Candidates(calls, readings).take(readings["bins"] > 0)
 
@@ -181,7 +192,9 @@ def _from_junctions(contigs: Contigs, depth: Depth, calls: Records, levels: Reco
     (low, high), reach = track.contig_bounds(starts), (stops - starts) // 2
     for name, at, step in ("start", nearest[:, 0], -1), ("end", nearest[:, 1], 1):
         beyond = calls[name] + step * sizes(calls) // 2
-        outside = mean_over(levels, levels["ratio"], 1, np.minimum(beyond, calls[name]), np.maximum(beyond, calls[name]))
+        outside = mean_over(
+            levels, levels["ratio"], 1, np.minimum(beyond, calls[name]), np.maximum(beyond, calls[name])
+        )
         sides = (outside, level) if name == "start" else (level, outside)
         found = place_edges(track, depth.noise, at, (np.maximum(at - reach, low), np.minimum(at + reach, high)), *sides)
         # Reads blur an edge by a bin.
@@ -229,7 +242,9 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
     shown = linked[(linked["fragments"] > 1) & (sizes(linked) < _LONGEST_LONE)]
     crowd = np.column_stack([pieces.starts, pieces.stops])[np.abs(noise.score(pieces.sums)) >= LOUD]
     loud = union(np.r_[crowd, np.searchsorted(grid, genome.nearest_bins(shown) - start)])
-    depth = Depth(track, noise, grid, cells, loud, crowd, doubt_of(contigs.bins, track, noise), piled_clips(contigs.rows))
+    depth = Depth(
+        track, noise, grid, cells, loud, crowd, doubt_of(contigs.bins, track, noise), piled_clips(contigs.rows)
+    )
 
     if proposed is None:
         of_levels = _from_depth(depth, genome, levels.copy(), np.ones(len(levels)))
@@ -249,6 +264,8 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
     readings["clipping"] = depth.clipping(calls["start"], calls["end"])
     calls["ambiguous"] = track.share(AMBIGUOUS, *(genome.nearest_bins(calls) - start).T)
     calls["normal_copies"] = known.model.karyotype.copies_of(genome, calls["start"], calls["end"])
+    plain = noise.typical(readings["bins"]).expected * calls["normal_copies"] / known.model.karyotype.ploidy
+    readings["explained"] -= (_CORRECTION_ERROR * np.log(quotient(readings["expected"], plain, 1).clip(EMPTY))) ** 2
     contig = genome.contig_of(calls["start"])
     calls["end"] = np.minimum(calls["end"], genome.shifts[contig] + genome.lengths[contig])
     filters.flag_mimics(calls, readings, contigs.rows, genome, contigs.accessory, (missing + start) * bin_size)

@@ -4,7 +4,19 @@ import numpy as np
 
 from cnvscale.arrays import Ints, Records, covered
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import DELETION, DISPERSED, Filter, flag, is_gain, matching, overlapping, passes, shared_bases, sizes, spans_of
+from cnvscale.methods.calls import (
+    DELETION,
+    DISPERSED,
+    Filter,
+    flag,
+    is_gain,
+    matching,
+    overlapping,
+    passes,
+    shared_bases,
+    sizes,
+    spans_of,
+)
 from cnvscale.methods.events.evidence import CLIP
 from cnvscale.methods.events.readings import sums_of
 
@@ -13,7 +25,8 @@ _LEAST_LINKS, _TIMES_CHANCE = 3, 4
 _LONGEST_ELEMENT = 500  # an Alu and its tail
 _LONGEST_EXON, _LAST_EXON, _LONGEST_INTRON = 2000, 6000, 200_000
 _EXON_EDGE_BASES = 300  # how exactly depth gives the end of an exon
-_REPEAT_SHARE = 0.1  # of a stretch's bins that are ambiguous; unique sequence has next to none
+_LONGEST_REPEAT = 200_000
+_REPEAT_SHARE = 0.2  # of a stretch's bins that are ambiguous; unique sequence has next to none
 _WHOLE_INTRON = 0.85  # the depth ratio above which no copy of it is lost
 
 
@@ -63,9 +76,12 @@ def flag_shoulders(calls: Records) -> None:
     widened["start"] += calls["start_range"][:, 0] - _LINK_BASES
     widened["end"] += calls["end_range"][:, 1] + _LINK_BASES
     one, main, _ = overlapping(widened, calls)
-    lower = (calls["change"][one] * calls["change"][main] > 0) & (np.abs(calls["change"][one]) < np.abs(calls["change"][main]))
+    lower = (calls["change"][one] * calls["change"][main] > 0) & (
+        np.abs(calls["change"][one]) < np.abs(calls["change"][main])
+    )
     beside = 2 * shared_bases(calls[one], calls[main]) < sizes(calls)[one]
     in_repeat = (calls["fragments"][one] == 0) & (calls["ambiguous"][one] > _REPEAT_SHARE)
+    in_repeat &= sizes(calls)[one] < _LONGEST_REPEAT
     found = lower & beside & in_repeat & passes(calls)[main] & (sizes(calls)[one] < sizes(calls)[main])
     one, main = one[found], main[found]
     flag(calls, one, Filter.Ambiguous)

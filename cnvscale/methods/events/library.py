@@ -65,7 +65,9 @@ class JunctionModel:
         return count_likelihood(calls["fragments"][:, None], (splits + pairs)[:, None] * steps) + kind[:, None]
 
 
-def fit_junctions(library: Library, reads_per_base: float, calls: Records, posterior: Floats, steps: Floats) -> JunctionModel:
+def fit_junctions(
+    library: Library, reads_per_base: float, calls: Records, posterior: Floats, steps: Floats
+) -> JunctionModel:
     """From the candidates' chances of each step."""
     copies = posterior @ steps
     ordinary = copies < _AMPLICON
@@ -89,5 +91,3 @@ def count_likelihood(fragments: Ints, mean: Floats) -> Floats:
     count, mean = fragments.astype(np.float64), np.maximum(mean, 1e-9)
     plain, hidden = _negative_binomial(count, mean, _SHAPE), _negative_binomial(count, mean / 2, 1)
     return np.logaddexp(np.log(1 - _HIDDEN_SHARE) + plain, np.log(_HIDDEN_SHARE) + hidden)
-
-

@@ -46,6 +46,8 @@ class Scored:
         """
         kinds, octave = np.divmod(self.classes, OCTAVES)
         seen = np.column_stack([others_nearby(kinds, tails.KINDS, octave, chances, _FADING) for chances in artefacts.T])
+        total = seen.sum(axis=1, keepdims=True)
+        seen *= total / (total + 1)  # a doubt or two among real events is not yet a source of noise
         granted = self.null.commonness[:, None] * (_GRANTED_ARTEFACTS + _UNSEEN_SHAPE)
         by_shape = (seen * self.null.plausible[:, None] + granted) * self.shapes
         total = np.logaddexp(self.by_noise, np.log(by_shape.sum(axis=1) + 1e-300))
@@ -54,7 +56,9 @@ class Scored:
     def at_a_junction(self) -> Floats:
         """The log density of each score under a false junction."""
         share = np.take(_ARTEFACT_AT_A_JUNCTION, self.null.suspect) * np.minimum(self.null.commonness * 25, 1)
-        return np.logaddexp(np.log1p(-share) + self.tail.log_density(self.scores), np.log(share * self.shapes.mean(axis=1) + 1e-300))
+        return np.logaddexp(
+            np.log1p(-share) + self.tail.log_density(self.scores), np.log(share * self.shapes.mean(axis=1) + 1e-300)
+        )
 
 
 @dataclass(frozen=True)
@@ -89,7 +93,9 @@ class DepthNull:
         plain, free = np.abs(scores) / tail.scale, readings["free_edges"]
         tries = (plain**2 / np.sqrt(8) * np.exp(-_OVERSHOOT * plain / np.sqrt(bins))) ** free * (free > 0)
         chance = np.log(tries + 1e-300) - plain**2 / 2 - np.log(np.sqrt(2 * np.pi) * tail.scale)
-        by_noise = np.log((self.usable_bins / bins).clip(1) * self.share) + np.logaddexp(chance, tail.log_density(scores))
+        by_noise = np.log((self.usable_bins / bins).clip(1) * self.share) + np.logaddexp(
+            chance, tail.log_density(scores)
+        )
         by_noise -= readings["lead"]  # chance seldom has a junction at its edge, though artefacts do
 
         # A loss can go no further than to no reads.
@@ -110,4 +116,6 @@ def depth_null(found: Findings, noise: Noise, usable_bins: float, *, corrected: 
     common_bases = max(_TWO_FRAGMENTS if corrected else _LONGEST_ISLAND, 2 * noise.bin_size)
     commonness = (common_bases / (readings["bins"].clip(1) * noise.bin_size)) ** 2
     plausible = np.minimum(max(_LONG_ARTEFACT_BASES / noise.bin_size, 2) / readings["bins"].clip(1), 1) ** 2
-    return DepthNull(noise, usable_bins, counts, suspect, np.where(suspect, suspects, 1 - suspects), commonness, plausible)
+    # A long event is often rough or among others, as in a tumour, and no less likely for it.
+    share = np.where(suspect, suspects, 1 - suspects) ** plausible
+    return DepthNull(noise, usable_bins, counts, suspect, share, commonness, plausible)

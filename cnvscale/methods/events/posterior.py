@@ -24,7 +24,7 @@ from cnvscale.methods.events.readings import octave_of, others_nearby, sums_of
 from cnvscale.methods.segment.genome_wide import LargeScale
 
 _ROUNDS, _COUNTING_ROUNDS = 5, 4
-_GRANTED_EVENTS = 0.05  # of each kind and octave of size, before the sample has shown any
+_GRANTED_EVENTS = 0.1  # of each kind and octave of size, before the sample has shown any
 # People differ from the reference by some tens of losses and gains in each octave up to 30 kb, and by fewer beyond.
 _EVENTS_PER_BASE, _COMMON_BASES = 1e-8, 30_000
 _FADING = 0.5
@@ -144,7 +144,12 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     calls["ratio"] = (context.around + step).clip(0)
     calls["error"] = noise.error(sums, readings["explained"])
     # A dip that leaves a gain above normal is a call only as far as that gain is one, and likewise for a loss.
-    leans = pairs.inside & pairs.counts & won[pairs.other] & ((calls["ratio"] - 1) * signs(calls) < calls["error"])[pairs.one]
+    leans = (
+        pairs.inside
+        & pairs.counts
+        & won[pairs.other]
+        & ((calls["ratio"] - 1) * signs(calls) < calls["error"])[pairs.one]
+    )
     leans &= (np.abs(context.around - 1) > calls["error"])[pairs.one]
     np.minimum.at(odds, pairs.one[leans], odds[pairs.other[leans]])
     calls["quality"], calls["background"] = phred(odds), context.around

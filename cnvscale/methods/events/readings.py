@@ -31,7 +31,9 @@ READING = np.dtype(
     ]
 )
 # A window with no event in it.
-NULL = np.dtype([("octave", "u1"), ("score", "f4"), ("doubt", "f4"), ("roughness", "f4"), ("unrest", "f4"), ("clipping", "f4")])
+NULL = np.dtype(
+    [("octave", "u1"), ("score", "f4"), ("doubt", "f4"), ("roughness", "f4"), ("unrest", "f4"), ("clipping", "f4")]
+)
 OCTAVES = 32
 # Enough to show a tail of one window in a few thousand.
 _NULLS_PER_OCTAVE = 20_000
@@ -99,7 +101,9 @@ class Depth:
     def _quiet(self) -> Floats:
         """Running totals of the cells that are not loud."""
         totals = np.zeros((len(self.grid), len(Sums._fields)))
-        quiet = np.repeat(np.arange(self.loud.size + 1) % 2 == 0, np.diff(np.r_[0, self.loud.ravel(), len(self.grid) - 1]))
+        quiet = np.repeat(
+            np.arange(self.loud.size + 1) % 2 == 0, np.diff(np.r_[0, self.loud.ravel(), len(self.grid) - 1])
+        )
         for column, values in zip(totals.T, self.cells, strict=True):
             np.cumsum(values * quiet, out=column[1:])
         return totals
@@ -117,7 +121,9 @@ class Depth:
         expected = np.minimum(expected, np.float32(self.noise.reads_per_bin * size))
         precision = quotient(expected[1:] * expected[:-1], expected[1:] + expected[:-1])
         dispersion = np.float32(self.noise.dispersion(self.noise.typical(np.array([size])))[0])
-        squares = np.minimum(4 * np.diff(root) ** 2 * precision / dispersion / np.maximum(root[1:] ** 2, 1), _MOST_SQUARE)
+        squares = np.minimum(
+            4 * np.diff(root) ** 2 * precision / dispersion / np.maximum(root[1:] ** 2, 1), _MOST_SQUARE
+        )
         return running_total(np.r_[np.float32(0), squares.round(3)]), running_total(np.r_[False, precision > 0])
 
     def quiet_sums(self, starts: Ints, stops: Ints) -> Sums:
@@ -135,11 +141,15 @@ class Depth:
 
         margin = -(-_SURROUNDINGS_BASES // self.noise.bin_size)
         first, last = self._cells_at(np.maximum(starts - margin, low)), self._cells_at(np.minimum(stops + margin, high))
-        readings["doubt"] = quotient(self._doubts[last] - self._doubts[first], self.grid[last] - self.grid[first]).round(3)
+        readings["doubt"] = quotient(
+            self._doubts[last] - self._doubts[first], self.grid[last] - self.grid[first]
+        ).round(3)
         # Artefacts come in crowds.
         reach = np.maximum(stops - starts, max(_NEIGHBOURHOOD_BASES // self.noise.bin_size, _NEIGHBOURHOOD_BINS))
         middles = self.grid[self.crowd].sum(axis=1) // 2
-        bounds = np.searchsorted(middles, [np.maximum(starts - reach, low), starts, stops, np.minimum(stops + reach, high)])
+        bounds = np.searchsorted(
+            middles, [np.maximum(starts - reach, low), starts, stops, np.minimum(stops + reach, high)]
+        )
         readings["unrest"] = bounds[1] - bounds[0] + bounds[3] - bounds[2]
         # The steps at a stretch's own edges are what an event should have.
         last = (self._cells_at(stops) - 1).clip(0)

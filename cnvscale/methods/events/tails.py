@@ -50,7 +50,10 @@ def histograms(classes: Ints, scores: Floats, weights: Floats | None = None) -> 
 def fit_tails(counts: Floats, windows: Floats) -> Tail:
     """By class, from `histograms`. `windows` is how many the genome has of each octave."""
     fits = counts @ _LOG_DENSITIES.reshape(-1, len(_SCORES)).T
-    fits = fits.reshape(KINDS, OCTAVES, len(_SCALES), len(_HEAVINESS)) - (np.log(_SCALES)[:, None] / _SCALE_SPREAD) ** 2 / 2
+    fits = (
+        fits.reshape(KINDS, OCTAVES, len(_SCALES), len(_HEAVINESS))
+        - (np.log(_SCALES)[:, None] / _SCALE_SPREAD) ** 2 / 2
+    )
     scale, heaviness = np.ones((KINDS, OCTAVES)), np.zeros((KINDS, OCTAVES))
     for octave in range(OCTAVES):
         usual = heaviness[:, octave - 1, None, None] / 2

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import NO_INTERVALS, Floats, Ints, Records, covered
+from cnvscale.arrays import Ints, Records, covered
 from cnvscale.config import Settings
 from cnvscale.methods.calls import Filter, Source, flag, in_order, is_gain, overlapping, sizes, spans_of
 from cnvscale.methods.events.candidates import LOUD, Findings
@@ -31,7 +31,9 @@ def _mscnv(found: Findings, setting: Setting, settings: Settings) -> Records:
     events = verdict.calls[likely]
     region, event, _ = overlapping(regions, events)
     reach = np.where(events["precise"], settings.mscnv_split_reach, settings.mscnv_pair_reach)[event]
-    beyond = np.maximum(regions["start"][region] - events["start"][event], events["end"][event] - regions["end"][region])
+    beyond = np.maximum(
+        regions["start"][region] - events["start"][event], events["end"][event] - regions["end"][region]
+    )
     fits = (beyond <= reach) & (is_gain(regions)[region] == is_gain(events)[event])
     confirmed, dropped = events[np.unique(event[fits])], np.delete(regions, region[fits])
     confirmed["sources"] |= Source.OCSVM.value

@@ -38,6 +38,8 @@ def no_data(track: Track, voids: Ints, bin_size: int) -> Ints:
     edges = np.unique(np.r_[unusable.ravel(), track.edges])
     starts, stops = edges[:-1], edges[1:]
     low, high = track.contig_bounds(starts)
-    matters = (stops - starts >= max(_LEAST_NO_DATA_BASES / bin_size, _LEAST_NO_DATA_BINS)) | (stops - starts == high - low)
+    matters = (stops - starts >= max(_LEAST_NO_DATA_BASES / bin_size, _LEAST_NO_DATA_BINS)) | (
+        stops - starts == high - low
+    )
     matters |= covered(voids, starts, stops) > 0
     return union(np.column_stack([starts, stops])[matters & (track.state[starts] != USABLE)])

@@ -41,7 +41,9 @@ def _robust_fit(predictors: Floats, target: Floats, prior: float) -> Floats:
     for _ in range(5):
         ridge = (variance + 1e-12) / _WEIGHT_SPREAD**2
         weighted = predictors * trust
-        weights = np.linalg.solve(weighted @ predictors.T + ridge * np.eye(len(weights)), weighted @ target + ridge * prior)
+        weights = np.linalg.solve(
+            weighted @ predictors.T + ridge * np.eye(len(weights)), weighted @ target + ridge * prior
+        )
         left = target - weights @ predictors
         variance = trimmed_variance(left)
         trust = (_FREEDOM + 1) / (_FREEDOM + left**2 / (variance + 1e-12))

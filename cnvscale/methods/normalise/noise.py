@@ -20,8 +20,9 @@ _FRAGMENT_BASES = 800
 LEVEL_ERROR = 0.025
 # Replication domains and isochores end here. What grows beyond it is copy number.
 LONGEST_WAVE_BASES = 2_000_000
-# Beyond the largest stretches that can be measured, noise is taken to average out half as fast as counting does.
-_UNMEASURED_DECAY = 2**-0.5
+# Beyond the largest stretches that can be measured, waves are taken to average out half as fast as counting noise
+# does, and to add half a percent at each scale at least.
+_UNMEASURED_GROWTH, _UNMEASURED_WAVE = 2**0.5 - 1, 0.005
 HIGHEST_WAVE = 0.3  # in depth ratio; one copy of two is 0.5
 _MIN_PAIRS = 12  # a variance from fewer is off by half
 _MOST_PAIRS = 20_000
@@ -149,13 +150,14 @@ def measured(dispersions: list[float], first_scale: int = 0, known: Floats | Non
     return table
 
 
-def _completed(between: Floats, counting: float, bin_size: int, longest: float) -> Floats:
+def _completed(between: Floats, reads_per_bin: float, counting: float, bin_size: int, longest: float) -> Floats:
     """A dispersion for every scale. One that doubles with the scale stands for a spread that stays the same."""
     table = between.copy()
     table[0] = counting if np.isnan(table[0]) else max(table[0], _LEAST_DISPERSION)
     for k in range(1, SCALES):
         if np.isnan(table[k]):
-            table[k] = table[k - 1] * (2 * _UNMEASURED_DECAY if np.isnan(table[k:]).all() and SIZES[k] < longest else 1)
+            growth = max(_UNMEASURED_GROWTH * (table[k - 1] - counting), _UNMEASURED_WAVE**2 * reads_per_bin * SIZES[k])
+            table[k] = table[k - 1] + growth * (np.isnan(table[k:]).all() and SIZES[k] < longest)
         most = 2 * table[k - 1] if bin_size << k > LONGEST_WAVE_BASES else np.inf
         table[k] = np.clip(table[k], table[k - 1], most)
     return table
@@ -165,7 +167,7 @@ def fit_noise(between: Floats, reads_per_bin: float, counting: float, bin_size: 
     """The mixture of waves that gives the measured dispersions. No wave is longer than the `longest` contig, in bins."""
     from scipy.optimize import nnls  # slow to import, and reading results does without it
 
-    wanted = _completed(between, counting, bin_size, longest)
+    wanted = _completed(between, reads_per_bin, counting, bin_size, longest)
     # Neighbours of L bins differ with a variance of 4 (S(L) - S(2L)).
     by_wave = 2 * (_averaged(SIZES) - _averaged(2 * SIZES)) * (SIZES * reads_per_bin)[:, None]
     design = np.column_stack([np.ones(SCALES), by_wave]) / wanted[:, None]

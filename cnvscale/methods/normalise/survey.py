@@ -66,7 +66,9 @@ def _tiles_of(genome: Genome, contigs: Flags, count: int) -> Flags:
 
 def basis(genome: Genome, roles: Roles, tile_reads: Ints) -> Flags:
     """The contigs that set the normal depth: the autosomes, unless the file has next to nothing else than X and Y."""
-    reads = (tile_reads[_tiles_of(genome, contigs, len(tile_reads))].sum() for contigs in (roles.autosomes, ~roles.skipped))
+    reads = (
+        tile_reads[_tiles_of(genome, contigs, len(tile_reads))].sum() for contigs in (roles.autosomes, ~roles.skipped)
+    )
     return roles.autosomes if next(reads) > _STRAY_SHARE * next(reads) else ~roles.skipped
 
 

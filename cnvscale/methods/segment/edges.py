@@ -52,17 +52,23 @@ def _search(observed: Floats, expected: Floats, searches: Ints, slopes: Floats, 
         out[row, 0], out[row, 1], out[row, 2], out[row, 3] = best, min(low, best), max(high, best), top
 
 
-def place_edges(track: Track, noise: Noise, given: Ints, bounds: tuple[Ints, Ints], left: Floats, right: Floats) -> Edges:
+def place_edges(
+    track: Track, noise: Noise, given: Ints, bounds: tuple[Ints, Ints], left: Floats, right: Floats
+) -> Edges:
     """Edges between two depth ratios, each sought from a given bin of the track and within bounds."""
     left, right = np.maximum(left, STRAYS), np.maximum(right, STRAYS)
     low, high = bounds[0].clip(given - _MOST_BINS, given), bounds[1].clip(given, given + _MOST_BINS)
     # The noise that matters is that of the stretch over which the two levels can just be told apart.
     one_bin = noise.dispersion(noise.typical(np.ones(1)))
-    blur = (one_bin * (left + right) / noise.reads_per_bin / np.maximum((left - right) ** 2, 1e-9)).clip(1, high - low + 1)
+    blur = (one_bin * (left + right) / noise.reads_per_bin / np.maximum((left - right) ** 2, 1e-9)).clip(
+        1, high - low + 1
+    )
     dispersion = noise.dispersion(noise.typical(2 * blur), (left + right) / 2)
     per_read = np.log(left / right)
     slopes = np.column_stack([per_read, left - right, (left - right) * per_read / 2]) / dispersion[:, None]
     out = np.empty((len(given), 4))
-    _search(track.observed, track.expected, np.column_stack([given, low, high]), slopes, np.empty(2 * _MOST_BINS + 1), out)
+    _search(
+        track.observed, track.expected, np.column_stack([given, low, high]), slopes, np.empty(2 * _MOST_BINS + 1), out
+    )
     best, first, last, gain = out.T
     return Edges(best.astype(np.int64), first.astype(np.int64), last.astype(np.int64), gain)

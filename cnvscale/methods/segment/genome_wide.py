@@ -30,6 +30,7 @@ class Known:
 class LargeScale:
     model: Model
     levels: Records
+    blocks: Records
     complete: bool  # sequenced everywhere
     usable_bins: float
     otsu: dict[str, Any]  # for the report
@@ -78,4 +79,6 @@ def large_scale(windows: Windows, model: Model, known: Known, settings: Settings
     found = segment(windows, roles.autosomes, model.noise, settings.combined_without)
     model = replace(model, curve=model.curve * np.float32(found.baseline), noise=found.noise)
     otsu = summary(np.abs(sums_of(found.levels).ratio - 1), found.threshold)
-    return LargeScale(model, found.levels, complete, max(float(windows.sums.bins[windows.filled].sum()), 1.0), otsu)
+    return LargeScale(
+        model, found.levels, found.blocks, complete, max(float(windows.sums.bins[windows.filled].sum()), 1.0), otsu
+    )

@@ -32,7 +32,9 @@ def genotype_intervals(intervals: Records, sums: Sums, segments: Records, noise:
     sums, normal = sums.take(interval), own["normal_copies"].astype(np.float64)
     cells = np.where(own["copies"] == normal, purity, np.nan_to_num(own["fraction"], nan=1))
     exact = (normal + (sums.ratio - 1) * normal / cells).clip(0)
-    spread = np.hypot(noise.error(sums).clip(None, 100), LEVEL_ERROR * np.maximum(sums.ratio, 1)) * normal.clip(1) / cells
+    spread = (
+        np.hypot(noise.error(sums).clip(None, 100), LEVEL_ERROR * np.maximum(sums.ratio, 1)) * normal.clip(1) / cells
+    )
     numbers = np.column_stack([own["copies"], np.rint(exact)[:, None] + _NEARBY])
     prior = np.where(numbers == numbers[:, :1], 0, (1 - _LIKE_ITS_SEGMENT) / len(_NEARBY))
     prior[:, 0] = _LIKE_ITS_SEGMENT

@@ -4,8 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Flags, Floats, Ints, Records, run_lengths, running_total
-from cnvscale.methods.normalise.noise import DISTINCT, HIGHEST_WAVE, LONGEST_WAVE_BASES, SIZES, Noise, fit_noise, measured, neighbour_dispersions
+from cnvscale.arrays import Flags, Floats, Ints, Records, run_lengths, run_starts, running_total
+from cnvscale.methods.normalise.noise import (
+    DISTINCT,
+    HIGHEST_WAVE,
+    LONGEST_WAVE_BASES,
+    SIZES,
+    Noise,
+    fit_noise,
+    measured,
+    neighbour_dispersions,
+)
 from cnvscale.methods.normalise.track import Sums
 from cnvscale.methods.segment import classes
 from cnvscale.methods.segment.pieces import Pieces, bridged, distinct_pieces, joined, merged
@@ -33,6 +42,8 @@ LEVEL = np.dtype(
         ("inner", "?"),  # it interrupts another segment
     ]
 )
+# A stretch of an autosome that is too long to share a wave with the next.
+BLOCK = np.dtype([("contig", "i8"), ("ratio", "f8"), ("error", "f8")])
 
 
 @dataclass(frozen=True)
@@ -41,6 +52,7 @@ class Segmentation:
     baseline: float  # the normal class's ratio, by which the levels are already divided
     noise: Noise
     threshold: float  # OTSU's
+    blocks: Records
 
 
 def sums_of(levels: Records) -> Sums:
@@ -74,8 +86,8 @@ def _remeasured(noise: Noise, windows: Sums, size: int, longest: int, *, with_st
     whole, first = windows.take(2 * windows.bins > size), size.bit_length() - 1
     between = measured(neighbour_dispersions(whole.observed, whole.expected, patchy=True), first)
     # Up to a window, the survey has measured it.
-    between = np.where((SIZES <= size) & ~np.isnan(noise.between), noise.between, between)
-    if with_steps and (known := between[SIZES <= max(LONGEST_WAVE_BASES // noise.bin_size, size)]).size:
+    between = np.where((size >= SIZES) & ~np.isnan(noise.between), noise.between, between)
+    if with_steps and (known := between[max(LONGEST_WAVE_BASES // noise.bin_size, size) >= SIZES]).size:
         between[len(known) :] = np.nanmax(known, initial=noise.white)
     return fit_noise(between, noise.reads_per_bin, noise.counting, noise.bin_size, longest)
 
@@ -87,17 +99,25 @@ def _window_levels(segments: Pieces, levels: Floats, count: int) -> Floats:
     return 1 + running_total(steps)[1:-1]
 
 
+def _blocks(windows: Sums, contigs: Ints, middles: Ints, noise: Noise) -> Records:
+    heads = run_starts(contigs, middles * noise.bin_size // (2 * LONGEST_WAVE_BASES))
+    blocks, sums = np.zeros(len(heads), BLOCK), windows.pooled(heads)
+    blocks["contig"], blocks["ratio"], blocks["error"] = contigs[heads], sums.ratio, noise.error(sums)
+    return blocks
+
+
 def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | None = None) -> Segmentation:
     """`autosomes` tells which contigs set the baseline. `without` names a step to leave out."""
     used = np.flatnonzero(windows.filled)
     contigs, size = windows.contigs[used], windows.size
-    nothing = Segmentation(np.zeros(0, LEVEL), 1.0, noise, 0.0)
+    nothing = Segmentation(np.zeros(0, LEVEL), 1.0, noise, 0.0, np.zeros(0, BLOCK))
     if len(used) < LEAST_WINDOWS:
         return nothing
     edges = np.unique(np.searchsorted(used, windows.contig_starts))
     robust, starts = _robust(windows.sums.take(used), edges, noise, size)
     longest = int(np.diff(windows.genome.offsets).max())
     surveyed, noise = noise, _remeasured(noise, robust, size, longest, with_steps=True)
+    of_waves = noise
     for _ in range(_ROUNDS):
         segments, held = _cut(robust, starts, contigs, noise, size)
         sums, basis = segments.sums, autosomes[contigs[segments.starts]]
@@ -115,7 +135,9 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
         distinct = np.abs(found.levels - baseline) > DISTINCT * class_error
         apart = (apart & (without != "otsu")) | distinct[found.member]
         # What is as short and as low as a wave stays in the noise, however sharp its ends.
-        apart &= (sums.bins * noise.bin_size > _WAVES * LONGEST_WAVE_BASES) | (np.abs(sums.ratio / baseline - 1) > HIGHEST_WAVE / 2)
+        apart &= (sums.bins * noise.bin_size > _WAVES * LONGEST_WAVE_BASES) | (
+            np.abs(sums.ratio / baseline - 1) > HIGHEST_WAVE / 2
+        )
         level = _window_levels(segments, np.where(apart, sums.ratio / baseline, 1), len(used))
         noise = _remeasured(surveyed, robust._replace(observed=robust.observed / level).take(held), size, longest)
 
@@ -128,4 +150,6 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
     levels["observed"], levels["expected"], levels["bins"] = every.sums
     levels["inner"] = np.arange(len(levels)) >= len(outer.starts)
     levels["altered"] = altered[np.searchsorted(segments.starts, every.starts)] | levels["inner"]
-    return Segmentation(np.sort(levels, order=["start", "stop"]), baseline, noise, threshold)
+    own = held & autosomes[contigs]
+    blocks = _blocks(robust.against(baseline).take(own), contigs[own], windows.middles[used][own], of_waves)
+    return Segmentation(np.sort(levels, order=["start", "stop"]), baseline, noise, threshold, blocks)

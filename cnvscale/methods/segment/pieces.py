@@ -57,7 +57,9 @@ def direction(sums: Sums, noise: Noise) -> Ints:
 
 def distinct_pieces(elements: Sums, starts: Ints, contigs: Ints, noise: Noise) -> Pieces:
     """Of the proposed starts, each on its contig, keep those where the depth really steps."""
-    pieces = merged(Pieces(starts, np.r_[starts[1:], len(elements.bins)], elements.pooled(starts)), contigs, noise, NOTABLE)
+    pieces = merged(
+        Pieces(starts, np.r_[starts[1:], len(elements.bins)], elements.pooled(starts)), contigs, noise, NOTABLE
+    )
     # To cut an event in two takes as much evidence as to call one.
     sides = 3 * contigs[np.searchsorted(starts, pieces.starts)] + direction(pieces.sums, noise)
     return merged(pieces, sides, noise, DISTINCT)

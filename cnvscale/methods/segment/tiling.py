@@ -49,7 +49,9 @@ def tile(genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_da
     unknown = (covered(no_data, starts, ends) > 0) & ~np.r_[calls["fragments"] > 0, False][owner]
     segments["copies"][unknown], segments["fraction"][unknown], segments["quality"][unknown] = NO_DATA, np.nan, np.nan
     cut = np.searchsorted(np.sort(cuts), starts, side="right") * (owner < 0) * ~unknown
-    return _joined(segments, run_starts(contig, np.where(unknown, -2, owner), cut, segments["normal_copies"] * ~unknown))
+    return _joined(
+        segments, run_starts(contig, np.where(unknown, -2, owner), cut, segments["normal_copies"] * ~unknown)
+    )
 
 
 def _joined(segments: Records, heads: Ints) -> Records:
@@ -95,8 +97,8 @@ def thinned(segments: Records, genome: Genome, most: int) -> Records:
     altered = (segments["copies"] != segments["normal_copies"]) & (segments["copies"] != NO_DATA)
     best_first = np.lexsort((-genome.lengths, np.bincount(contig, altered, len(genome.names)) == 0))
     best_first = best_first[np.isin(best_first, contig)]
-    if (segments["copies"] != NO_DATA).sum() > most:
-        segments = segments[np.isin(contig, best_first[: max(most // 2, 1)])]
+    further = int((segments["copies"] != NO_DATA).sum()) - len(best_first)
+    segments = segments[np.isin(contig, best_first[: max(most - further, most // 3, 1)])]
     while (excess := int((segments["copies"] != NO_DATA).sum()) - most) > 0:
         contig, size = genome.contig_of(segments["start"]), segments["end"] - segments["start"]
         alone = np.bincount(contig)[contig] == 1
@@ -104,7 +106,7 @@ def thinned(segments: Records, genome: Genome, most: int) -> Records:
         rank = np.argsort(np.argsort(np.where(alone, np.inf, size), kind="stable"))
         before, after = np.r_[False, contig[1:] == contig[:-1]], np.r_[contig[1:] == contig[:-1], False]
         least = ~alone & (~before | (rank < np.roll(rank, 1))) & (~after | (rank < np.roll(rank, -1)))
-        going = np.flatnonzero(least & (rank <= excess // 2))
+        going = np.flatnonzero(least & (2 * rank < excess))
         segments = segments.copy()
         segments["end"][going[before[going]] - 1] = segments["end"][going[before[going]]]
         segments["start"][going[~before[going]] + 1] = segments["start"][going[~before[going]]]

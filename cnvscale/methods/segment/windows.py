@@ -9,8 +9,8 @@ import numpy as np
 from cnvscale.arrays import Bytes, Flags, Floats, Ints, quotient, run_sums
 from cnvscale.genome import Genome
 from cnvscale.methods.normalise.noise import DISTINCT, HIGHEST_WAVE, Noise
-from cnvscale.methods.segment.pieces import partition
 from cnvscale.methods.normalise.track import EMPTY, Sums, Track
+from cnvscale.methods.segment.pieces import partition
 
 # A window is longer than most germline events, and has enough reads to show one copy in ten spreads.
 _LEAST_BASES, _LEAST_READS = 12_000, 700

@@ -56,7 +56,11 @@ def assign_copies(calls: Records, purity: float | None, inherited: Ints | None =
     error = change_error(calls, change)
     # Inside another event, depth that is back at the normal level is no change at all.
     nested = calls["background"] != 1
-    undone = nested & (np.abs(change) < np.minimum(np.abs(calls["change"]), cells) / 2) & (change * calls["change"] < np.abs(calls["change"]) * _APART * error)
+    undone = (
+        nested
+        & (np.abs(change) < np.minimum(np.abs(calls["change"]), cells) / 2)
+        & (change * calls["change"] < np.abs(calls["change"]) * _APART * error)
+    )
     sign = np.where(nested | (inherited != 0), np.sign(change), signs(calls))
     size = (change * sign).clip(0)
 

@@ -10,8 +10,9 @@ import numpy as np
 
 from cnvscale.arrays import Floats, Records, softmax
 from cnvscale.methods.calls import GERMLINE, SOMATIC, passes, sizes
-from cnvscale.methods.normalise.noise import DISTINCT, Noise
+from cnvscale.methods.normalise.noise import DISTINCT
 from cnvscale.methods.tumour.changes import GERMLINE_DECAY, SOMATIC_DECAY, change_error, lattice, total_change
+from cnvscale.methods.tumour.faint import block_likelihoods
 
 _PURITIES = np.geomspace(0.01, 1, 232)  # 2% apart
 _MOST_EVENTS = 1000
@@ -20,10 +21,11 @@ _LARGE_BASES, _LARGE_AND_GERMLINE, _ENOUGH_LARGE = 1_000_000, 0.05, 3
 _FIT_ROUNDS, _PRIOR_EVENTS = 15, 0.3
 # Two or three mosaic events may share their cells by descent. From this many on, that is a tumour.
 _LEAST_SHARED_EVENTS = 3.5
-_SURE_NATS = 7.0  # a thousand to one
+_SURE_NATS = 3.0  # twenty to one
+_MOSTLY_SOMATIC = 1 / 3  # of the altered bases
 _LEAST_NATS = 1.0
 _WHOLE_CELLS = 0.9  # mismapped reads make a change in every cell look this small
-_ARMS = 40  # in a genome
+_LEAST_BLOCKS = 50  # a few arms
 _INTERVAL = (0.025, 0.975)
 _GERMLINE, _SOMATIC, _OTHER = range(3)
 
@@ -74,34 +76,41 @@ def _informative(calls: Records) -> Records:
     return calls[np.argsort(calls["change_error"], kind="stable")[:_MOST_EVENTS]]
 
 
-def _upper_bound(noise: Noise, usable_bins: float, ploidy: int) -> float:
-    """The purity from which one copy of an arm would hardly have been missed."""
-    error = float(noise.error(noise.typical(np.array([usable_bins / _ARMS])))[0])
-    return round(min((DISTINCT + 2) * error * ploidy, 1.0), 3)
+def _summary(fits: Floats) -> Purity:
+    posterior, best = softmax(fits)[0], _PURITIES[fits.argmax()]
+    low, high = _PURITIES[np.searchsorted(np.cumsum(posterior), _INTERVAL).clip(None, len(fits) - 1)].tolist()
+    near = np.abs(np.log(_PURITIES / best)) < np.log(2) / 2  # not the twins at half and twice the spacing
+    value = float(np.average(_PURITIES[near], weights=posterior[near]))
+    return Purity(round(value, 3), round(min(low, value), 3), round(max(high, value), 3), True)
 
 
-def estimate_purity(calls: Records, noise: Noise, usable_bins: float, ploidy: int, *, declared: bool) -> Purity:
-    """A sample that was not declared is a tumour only if its events leave no other reading."""
-    unknown = Purity(None, 0.0, _upper_bound(noise, usable_bins, ploidy), True) if declared else Purity(1.0)
-    calls = _informative(calls)
+def _from_calls(calls: Records, *, declared: bool) -> Purity | None:
+    """None if they show no share of cells: none at all, or none that leaves no other reading if not `declared`."""
     if not len(calls):
-        return unknown
+        return None
     densities = _densities(calls, _PURITIES)
     chances, fits = _mix(densities)
-    posterior, evidence = softmax(fits - np.log(len(fits)))
-    without = _mix(densities[0] * (np.arange(3) != _SOMATIC))[1]
-    best = int(fits.argmax())
-    somatic = chances[best, :, _SOMATIC]
-    low, high = _PURITIES[np.searchsorted(np.cumsum(posterior), _INTERVAL).clip(None, len(fits) - 1)]
+    gain = softmax(fits)[1] - np.log(len(fits)) - _mix(densities[0] * (np.arange(3) != _SOMATIC))[1]
+    found, somatic = _summary(fits), chances[fits.argmax(), :, _SOMATIC]
     if declared:
-        if somatic.sum() < 0.5 or (evidence < without - _LEAST_NATS):
-            return unknown
-    else:
-        # Every genome has some events off the lattice, in its repeats. In a tumour they are most of what is altered.
-        most = 2 * (somatic * sizes(calls)).sum() > ((1 - chances[best, :, _GERMLINE]) * sizes(calls)).sum()
-        shared = somatic.sum() > _LEAST_SHARED_EVENTS and evidence > without + _SURE_NATS and most
-        if not shared or high > _WHOLE_CELLS:
-            return unknown
-    near = np.abs(np.log(_PURITIES / _PURITIES[best])) < np.log(2) / 2  # not the twins at half and twice the spacing
-    value = float(np.average(_PURITIES[near], weights=posterior[near]))
-    return Purity(round(value, 3), round(min(float(low), value), 3), round(max(float(high), value), 3), True)
+        return found if somatic.sum() > 0.5 and gain > -_LEAST_NATS else None
+    # Every genome has some events off the lattice, in its repeats. In a tumour they are much of what is altered.
+    most = somatic @ sizes(calls) > _MOSTLY_SOMATIC * sizes(calls).sum()
+    shared = somatic.sum() > _LEAST_SHARED_EVENTS and gain > _SURE_NATS and most
+    return found if shared and (found.high or 1) < _WHOLE_CELLS else None
+
+
+def estimate_purity(calls: Records, blocks: Records, ploidy: int, *, declared: bool) -> Purity:
+    """A sample that was not declared is a tumour only if its events leave no other reading."""
+    calls = _informative(calls)
+    found = _from_calls(calls, declared=declared)
+    if not (found or declared):
+        return Purity(1.0)
+    if len(blocks) < _LEAST_BLOCKS:
+        return found or Purity(None, 0.0, 1.0, True)
+    # Where one copy is within a few spreads of a block's noise, the calls are only the highest of the changes.
+    if found and (found.low or 0) / ploidy > DISTINCT * np.median(blocks["error"]):
+        return found
+    faint = _summary(block_likelihoods(blocks, _PURITIES, ploidy))
+    # With no call, what looks like faint arms may be the library's own unevenness.
+    return faint if (sizes(calls) > _LARGE_BASES).any() else found or Purity(None, 0.0, faint.high, True)
