@@ -25,6 +25,8 @@ _BIAS_PRIOR = np.log(
 _COMMON_VARIANT, LONGEST_ARTEFACT = 10.0, 500_000
 _FIT_SAMPLES = 100  # more would add nothing to a bias but time
 _FITS, _NEARLY_ALL = 2.5, 0.8  # standard errors; share of the samples
+_MISMAPPED = 0.06  # in depth ratio: common deletions often lie between repeats, whose reads blur their levels
+_EXACT_COPIES = 0.2
 _MULTIALLELIC_BASES = 10_000  # in a shorter stretch, depth cannot tell high copy numbers from a pile
 _MOST_FREQUENT = 0.55  # an allele that depth alone is believed to show beside a bias
 _MOST_NATS = 200
@@ -107,16 +109,17 @@ def orderly(sites: Records, measures: Records, table: Records) -> Flags:
     """By site: whether nearly every sample's depth is that of a whole number of copies, as at a real variant.
 
     A short stretch that is the same in everyone may as well be a fault of the reference. So may a short gain that
-    few are without.
+    few are without, or whose depth is too rough to show whole copies.
     """
     normal = table["normal_copies"].clip(1)
     ratio, error = table["ratio"].astype(np.float64), table["error"].astype(np.float64)
     short = sizes(sites) <= LONGEST_ARTEFACT
     nearest = np.rint(ratio * normal).clip(None, normal + np.where(sizes(sites) < _MULTIALLELIC_BASES, 2, _STATES[-1]))
-    fits = np.abs(ratio - nearest / normal) < _FITS * np.hypot(error, LEVEL_ERROR)
+    fits = np.abs(ratio - nearest / normal) < _FITS * np.hypot(error, np.where(is_gain(sites), LEVEL_ERROR, _MISMAPPED))
+    exact = np.median(error * normal, axis=0) < _EXACT_COPIES
     varies = np.ptp((nearest - normal) / normal, axis=0) > 0
     without = (np.rint(measures["ratio"] * normal) == normal).mean(axis=0) >= (1 - _MOST_FREQUENT) ** 2
-    return (fits.mean(axis=0) >= _NEARLY_ALL) & (~short | (varies & (without | ~is_gain(sites))))
+    return (fits.mean(axis=0) >= _NEARLY_ALL) & (~short | (varies & ((without & exact) | ~is_gain(sites))))
 
 
 def genotype(measures: Records, sites: Records, plain: Flags, *, shared_bias: bool) -> Records:

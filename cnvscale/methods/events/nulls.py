@@ -73,8 +73,8 @@ class DepthNull:
     commonness: Floats  # of an artefact of its size, against one of a fragment's
     plausible: Floats  # that an artefact is as long, however many the sample seems to have
 
-    def no_artefacts(self) -> Floats:
-        return np.zeros((len(self.suspect), len(_POWERS)))
+    def first_artefacts(self, chances: Floats) -> Floats:
+        return np.outer(chances, np.full(len(_POWERS), 1 / len(_POWERS)))
 
     def _tail(self, classes: Ints, scores: Floats, doubts: Floats) -> Tail:
         """Loud candidates are not in the null windows, and enter the tail as far as they are doubted."""

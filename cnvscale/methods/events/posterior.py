@@ -16,7 +16,7 @@ from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DELETION, GAIN, KINDS, Source, is_gain, phred, signs, sizes
 from cnvscale.methods.events import selection, steps
-from cnvscale.methods.events.candidates import Findings
+from cnvscale.methods.events.candidates import LOUD, Findings
 from cnvscale.methods.events.library import Library, fit_junctions
 from cnvscale.methods.events.lookalikes import look_alikes
 from cnvscale.methods.events.nulls import DepthNull, depth_null
@@ -32,6 +32,7 @@ _GRANTED_ANEUPLOIDIES = 0.25  # gains or losses of a whole chromosome, the commo
 _SILENT_SHARE = 0.25  # events between repeats, which no junction read shows, for each one that reads do show
 # The best edges fit noise, too, by about this many nats better than the true ones.
 _FREE_MISFIT = 3.0
+_EXACT_COPIES = 0.125
 _ROUGH_COPIES = 0.25  # an error at which depth no longer tells one copy number from the next
 MIN_ODDS = np.log(1 / 9)  # candidates under one in ten are not reported
 
@@ -75,14 +76,22 @@ def _events_like(calls: Records, readings: Records, chances: Floats, null: Depth
     by_depth = others_nearby(gain, 2, octave, chances * (~joined + _SILENT_SHARE * joined), _FADING)
     usual = _EVENTS_PER_BASE * null.usable_bins * null.noise.bin_size * np.minimum(_COMMON_BASES / sizes(calls), 1)
     silent = (by_depth + _GRANTED_EVENTS + usual) * null.share + _GRANTED_ANEUPLOIDIES * whole
-    # One bin alone is a spike.
-    return np.where(joined, by_junctions + _GRANTED_EVENTS, silent * (readings["bins"] > 1))
+    # The bins at its ends hold only a part of an event, so it takes a third to show a level.
+    return np.where(joined, by_junctions + _GRANTED_EVENTS, silent * (readings["bins"] > 2))
 
 
-def _first_beliefs(calls: Records, joined: Flags, scores: Floats, null: DepthNull) -> _Beliefs:
-    """No event is believed. Junctions whose depth goes the wrong way are noise, with as many that go the right way."""
-    posterior, doubts = np.zeros((len(calls), len(steps.STEPS))), 2.0 * (signs(calls) * scores < 0)[joined]
-    return _Beliefs(posterior, null.no_artefacts(), doubts, np.full(len(calls), MIN_ODDS))
+def _first_beliefs(calls: Records, readings: Records, won: Flags, null: DepthNull) -> _Beliefs:
+    """No event is believed yet.
+
+    Junctions whose depth goes the wrong way are noise, with as many that go the right way. Loud stretches are
+    artefacts, unless their depth is exact enough to show whether it is that of whole copies.
+    """
+    joined, sums = readings["joined"], sums_of(readings)
+    scores = null.noise.score(sums, readings["wave"])
+    rough = null.noise.error(sums) * calls["normal_copies"] > _EXACT_COPIES
+    artefacts = null.first_artefacts(1.0 * (rough & won & ~joined & (np.abs(scores) >= LOUD)))
+    doubts = 2.0 * (signs(calls) * scores < 0)[joined]
+    return _Beliefs(np.zeros((len(calls), len(steps.STEPS))), artefacts, doubts, np.full(len(calls), MIN_ODDS))
 
 
 def _round(
@@ -126,7 +135,7 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     # A stretch from depth that junction reads span too is no sign of artefacts, nor of events without such reads.
     won = np.bincount(pairs.one, pairs.rivals & joined[pairs.other] & ~joined[pairs.one], len(calls)) == 0
     null = depth_null(found, noise, setting.known.usable_bins, corrected=setting.corrected, use_svm=use_svm)
-    beliefs = _first_beliefs(calls, joined, noise.score(sums, readings["wave"]), null)
+    beliefs = _first_beliefs(calls, readings, won, null)
     for _ in range(_ROUNDS):
         context = selection.context_of(readings, won & (~joined | (beliefs.odds > 0)), pairs)
         undirected = ~joined & (calls["fragments"] == 0)

@@ -30,7 +30,7 @@ WHOLE = _whole()
 ANY = _normalised(1 / (1 + STEPS / 2))  # even in the logarithm, and rarer beyond a few copies
 # Events in a part of the cells are mostly long: half of those of this size, and few of the short ones.
 _MOSAIC_BASES, _LEAST_PARTIAL, _MOST_PARTIAL = 5_000_000, 0.01, 0.5
-_JOINED_PARTIAL = 0.1
+_JOINED_PARTIAL = 0.02
 _UNFILLED_BINS = 0.7
 _PRIOR_EVENTS = 10  # what the prior weighs against the sample's own events
 

@@ -7,13 +7,14 @@ import numpy as np
 
 from cnvscale.arrays import Floats, moving_mean
 from cnvscale.methods.normalise.noise import trimmed_variance
-from cnvscale.methods.normalise.panel import SMOOTH_CELLS, STEP, Panel
+from cnvscale.methods.normalise.panel import SMOOTH_CELLS, STEP, WIDE_CELLS, Panel
 from cnvscale.methods.normalise.track import Sums
 
 # Members are worth more at large scales, where counting noise has averaged out, so each band has its own weights.
 # A band lies between two of these moving means, in cells. The last one's weights serve all larger scales too.
-_BANDS = (1, SMOOTH_CELLS, 65, 513)
+_BANDS = (1, SMOOTH_CELLS, WIDE_CELLS, 513)
 HALO_CELLS = _BANDS[-2] // 2
+_LONGEST_BAND_BASES = 8_000_000  # the last band reaches at least this far, past the waves of replication timing
 _ROWS_PER_WEIGHT = 10  # with fewer, a fit would take up the sample's own noise
 _WEIGHT_SPREAD = 0.3  # of the prior on each weight
 _FREEDOM = 4  # of the Student's t by which a sample's own CNVs lose their say in the fit
@@ -54,17 +55,18 @@ def _band(values: Floats, small: int, large: int) -> Floats:
     return (moving_mean(values, small) - moving_mean(values, large))[..., ::small]
 
 
-def fit_loadings(cells: Sums, panel: Panel, own: int | None) -> Loadings:
-    """From the sample's reads in some cells, and the panel in those cells. `own` is its row, if it is a member."""
+def fit_loadings(cells: Sums, panel: Panel, own: int | None, bases: int) -> Loadings:
+    """From the sample's reads and the panel, in cells spread over so many bases. `own` is its row, if it is a member."""
     usable = np.flatnonzero(cells.expected > 0)
     cells, panel = cells.take(usable), panel.take(usable)
     departure, shared = np.sqrt(cells.ratio) - 1, panel.shared.astype(np.float64)
     # Bands leave out the sample's own segments, which are flat between their ends.
-    widest = _BANDS[0], _BANDS[-1]
-    of_shared = float(_robust_fit(_band(shared, *widest)[None], _band(departure, *widest), 1.0)[0])
+    fine = _BANDS[0], _BANDS[-1]
+    of_shared = float(_robust_fit(_band(shared, *fine)[None], _band(departure, *fine), 1.0)[0])
     others = np.array([row for row in range(len(panel.members)) if row != own], int)
     members, weights = panel.members[others] * np.float32(STEP), np.zeros((len(_BANDS) - 1, len(panel.members)))
-    for band, (small, large) in enumerate(pairwise(_BANDS)):
+    widest = max(_BANDS[-1], len(usable) * _LONGEST_BAND_BASES // bases)
+    for band, (small, large) in enumerate(pairwise([*_BANDS[:-1], widest])):
         if len(others) and len(usable) // small >= _ROWS_PER_WEIGHT * len(others):
             target = _band(departure - of_shared * shared, small, large)
             weights[band:, others] = _robust_fit(_band(members, small, large), target, 0.0)

@@ -19,7 +19,8 @@ _LEAST_WITNESSES = 3
 _MOST_RARE = 1 / 3  # of the members; where more have calls that fit no whole copies, the place is at fault
 _UNPREDICTED = 0.5  # the share of a call's departure that the others must leave, for it to be the member's own
 _HIGHEST = 1.0  # departure that counts in a regression, or one pile-up would set the weights
-SMOOTH_CELLS = 9
+SMOOTH_CELLS, WIDE_CELLS = 9, 65  # moving means
+_FILLING_ROUNDS = 5
 # One member's rare variant must not make its own place look noisy, so no squared score counts for more than this
 # many typical ones.
 _MOST_SQUARE = 9.0
@@ -117,6 +118,15 @@ def _unpredicted(departures: Floats, calls: Flags) -> Flags:
     return own
 
 
+def _filled_in(own: Floats, known: Flags) -> Floats:
+    """Where a member is not known, it is given what the others predict, or its absence would be a step."""
+    for _ in range(_FILLING_ROUNDS):
+        wide = moving_mean(own, WIDE_CELLS)
+        bands = wide, moving_mean(own, SMOOTH_CELLS) - wide
+        own = np.where(known, own, sum(band - left_by_others(band) for band in bands))
+    return own
+
+
 def build_panel(members_cells: list[Cells], cell_bases: int) -> Panel:
     observed, expected, sure, high, low = (np.stack(values) for values in zip(*members_cells, strict=True))
     sequenced = (observed > 2 * EMPTY * expected).any(axis=0)
@@ -126,10 +136,7 @@ def build_panel(members_cells: list[Cells], cell_bases: int) -> Panel:
     expected = expected * known
     shared = _shared_steps(_median_of_known(departures, known), expected.sum(axis=0), cell_bases)
     own = ((departures - shared).clip(-_HIGHEST, _HIGHEST) * known).astype(np.float32)
-    # Where a member is not known, it is given what the others predict, or its absence would be a step.
-    for _ in range(2):
-        smooth = moving_mean(own, SMOOTH_CELLS)
-        own = np.where(known, own, smooth - left_by_others(smooth))
+    own = _filled_in(own, known)
     excess = np.maximum(*(_excess(left_by_others(values), known) for values in (own, moving_mean(own, SMOOTH_CELLS))))
     members = np.rint(own / STEP).clip(-127, 127).astype(np.int8)
     return Panel(shared.astype(np.float16), members, excess.astype(np.float16), sequenced)

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Records, softmax
+from cnvscale.arrays import Flags, Floats, Records, softmax
 from cnvscale.methods.calls import GERMLINE, SOMATIC, passes, sizes
 from cnvscale.methods.normalise.noise import DISTINCT
 from cnvscale.methods.tumour.changes import GERMLINE_DECAY, SOMATIC_DECAY, change_error, lattice, total_change
@@ -69,6 +69,12 @@ def germline_chances(calls: Records, purity: float) -> Floats:
     return _mix(_densities(calls, purity))[0][:, _GERMLINE]
 
 
+def _beyond_doubt(calls: Records) -> Flags:
+    """Waves that just pass as calls are all about as high, and so look like the steps of a tumour."""
+    high = np.abs(calls["change"]) > 2 * DISTINCT * calls["change_error"]
+    return (calls["fragments"] > 0) | (high & (sizes(calls) > _LARGE_BASES))
+
+
 def _informative(calls: Records) -> Records:
     calls = calls[passes(calls) & (calls["origin"] != GERMLINE)]
     if (large := sizes(calls) > _LARGE_BASES).sum() >= _ENOUGH_LARGE:
@@ -102,7 +108,7 @@ def _from_calls(calls: Records, *, declared: bool) -> Purity | None:
 
 def estimate_purity(calls: Records, blocks: Records, ploidy: int, *, declared: bool) -> Purity:
     """A sample that was not declared is a tumour only if its events leave no other reading."""
-    calls = _informative(calls)
+    calls = _informative(calls if declared else calls[_beyond_doubt(calls)])
     found = _from_calls(calls, declared=declared)
     if not (found or declared):
         return Purity(1.0)
