@@ -124,7 +124,7 @@ def test_the_dashboard_during_a_run(page, clean, tmp_path):
         expect(page.locator("tr.scan")).to_have_text(re.compile(rf"{re.escape(NAME)}scan[\d,]+:\d\d"), timeout=30_000)
         expect(page.locator("tr.failed")).to_contain_text("no such file")
         workers = page.request.get(f"http://127.0.0.1:{port}/info/main/workers.html").text()
-        worker_page = re.search(r"worker/tcp[^\"]+", workers)[0]
+        worker_page = re.search(r"worker/tls[^\"]+", workers)[0]
         assert "scan-" in page.request.get(f"http://127.0.0.1:{port}/info/{worker_page}").text()
         page.get_by_role("link", name="Dask's dashboard").click()
         expect(page).to_have_title(re.compile("Dask"))

@@ -394,3 +394,71 @@ def test_a_shallow_normal_adds_no_call_and_a_tumour_that_lost_y_stays_male(call,
             [lost_y],
             "t",
         )
+
+
+def test_a_deletion_written_into_the_cigar(call, clean, tmp_path):
+    event = Event("chr1", 300_000, 300_400, "deletion", 2)
+
+    def joined(read):
+        if not read.has_tag("SA"):
+            return read
+        if read.is_supplementary:
+            return []
+        is_left = read.reference_start < event.start
+        left = read.query_alignment_length if is_left else 150 - read.query_alignment_length
+        read.reference_start, read.cigarstring = event.start - left, f"{left}M400D{150 - left}M"
+        read.set_tag("SA", None)
+        return read
+
+    bam = make_sample(tmp_path / "a.bam", clean.genome, [event], insert=0, coverage=30)
+    pysam.sort("--write-index", "-o", str(tmp_path / "s.bam"), str(rewrite(bam, tmp_path / "b.bam", joined, index=False)))
+    results = call(tmp_path / "s.bam", clean.fasta)
+    found = assert_calls(results, [event], share=1).iloc[0]
+    assert (found["copy_number"], found["precise"]) == (0, True) and found["split_reads"] > 10
+    assert results.depth("chr1:300001-300400")["reads"].sum() == 0
+
+
+@pytest.mark.parametrize("with_inward", [False, True])
+def test_read_groups_that_face_outward(call, clean, tmp_path, with_inward):
+    def turned(read):
+        if read.get_tag("RG") == "mates":
+            read.is_reverse, read.mate_is_reverse = not read.is_reverse, not read.mate_is_reverse
+        return read
+
+    libraries = [Library(read_length=75, insert=3000, coverage=4, sa_tags=False, group="mates")]
+    write_bam(tmp_path / "a.bam", clean.genome, EVENTS[:2], libraries + [Library(coverage=4)] * with_inward)
+    calls = assert_calls(call(rewrite(tmp_path / "a.bam", tmp_path / "s.bam", turned), clean.fasta), EVENTS[:2])
+    assert calls["kind"].tolist() == ["deletion", "tandem"] and calls["pairs"].min() > 15
+
+
+@pytest.mark.parametrize(("changed", "copies"), [(1, 1), (2, 0)])
+def test_junction_reads_call_and_genotype_a_deleted_repeat(call, plain, tmp_path, changed, copies):
+    event, rng = Event("chr1", 300_000, 302_000, "deletion", changed), np.random.default_rng(0)
+    others = [Event("chr2", 50_000 * i, 50_000 * i + 3000, "deletion") for i in range(1, 6)]
+
+    def in_a_repeat(read):
+        if read.reference_name == "chr1" and event.start <= read.reference_start < event.end - 150:
+            read.mapping_quality = 0
+        return read
+
+    own = rewrite(make_sample(tmp_path / "a.bam", plain[0], [event, *others], coverage=40), tmp_path / "b.bam", in_a_repeat)
+    strays = make_sample(tmp_path / "c.bam", plain[0], seed=1, coverage=20)
+    rewrite(strays, tmp_path / "d.bam", lambda read: [read] * (in_a_repeat(read).mapping_quality == 0 and rng.random() < 0.9), lambda h: h | {"RG": [{"ID": "1", "SM": "a"}]})
+    pysam.merge("-c", "--write-index", "-o", str(tmp_path / "s.bam"), str(own), str(tmp_path / "d.bam"))
+    assert assert_calls(call(tmp_path / "s.bam", plain[1]), [event, *others], share=1)["copy_number"].iloc[0] == copies
+
+
+def test_an_empty_stretch_is_a_deletion_with_one_fragment_across_it_and_missing_without(call, clean, tmp_path):
+    event, kept = Event("chr1", 200_000, 350_000, "deletion", 2), []
+
+    def one_fragment(read):
+        if abs(read.template_length) > 100_000 and not read.has_tag("SA") and read.is_forward and not kept:
+            kept.append(read.query_name)
+        return read if read.query_name in kept else without_junctions(read)
+
+    bam = make_sample(tmp_path / "a.bam", clean.genome, [event])
+    spanned = call(rewrite(bam, tmp_path / "one.bam", one_fragment), no_reference=True)
+    assert assert_calls(spanned, [event])[["copy_number", "pairs"]].to_numpy().tolist() == [[0, 1]]
+    missing = call(rewrite(bam, tmp_path / "none.bam", without_junctions), no_reference=True)
+    assert_calls(missing, [])
+    assert missing.segments["state"].tolist() == ["neutral", "no_data", "neutral", "neutral"]

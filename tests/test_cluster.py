@@ -1,15 +1,18 @@
 """Real clusters: the same records however the work is cut, nothing beyond loopback, and faults on the way."""
 
+import asyncio
 import os
 import pty
 import re
 import signal
 import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import distributed
 import psutil
 import pytest
-from services import Cluster, kill, process
+from services import Cluster, Handler, http_server, kill, process
 from support import COMMAND, command, free_port, records, wait_until
 
 import cnvscale
@@ -43,13 +46,47 @@ def test_workers_and_blocks_change_no_record(clean, tmp_path, options):
     )
 
 
-@pytest.mark.parametrize("options", [(), ("--processes", "--dashboard", 0)])
-def test_nothing_listens_beyond_loopback(clean, tmp_path, options):
-    with process(*COMMAND, *arguments(clean, tmp_path, "--block-size", 1000, *options)) as running:
-        wait_until(lambda: finished_blocks(tmp_path))
+def lets_in(address, security):
+    async def ask():
+        comm = await distributed.comm.connect(address, timeout=1, **security.get_connection_args("client"))
+        await comm.close()
+
+    try:
+        asyncio.run(asyncio.wait_for(ask(), 5))
+    except (OSError, TimeoutError):
+        return False
+    return True
+
+
+def test_a_scheduler_with_no_key_would_be_noticed(client):
+    assert lets_in(client.scheduler.address, distributed.Security())
+
+
+@pytest.mark.parametrize("options", [(), ("--dashboard", 0), ("--processes",), ("--processes", "--dashboard", 0)])
+def test_nothing_listens_beyond_loopback_or_lets_a_stranger_in(clean, tmp_path, options):
+    def first_read_waits(handler):
+        asked.set()
+        checked.wait(120)
+
+    asked, checked = threading.Event(), threading.Event()
+
+    class Stalling(Handler):
+        do_GET = do_HEAD = first_read_waits
+
+    with (
+        http_server(Stalling) as url,
+        process(*COMMAND, "call", f"{url}/x.bam", "-r", clean.fasta, "-o", tmp_path, "--workers", 1, *options) as running,
+    ):
+        assert asked.wait(90)
         family = [psutil.Process(running.pid), *psutil.Process(running.pid).children(recursive=True)]
-        listening = [c.laddr.ip for member in family for c in member.net_connections("inet") if c.status == "LISTEN"]
-    assert len(listening) >= 2 and set(listening) == {"127.0.0.1"}
+        listening = [c.laddr for member in family for c in member.net_connections("inet") if c.status == "LISTEN"]
+        strangers = {"tcp": distributed.Security(), "tls": distributed.Security.temporary()}
+        with ThreadPoolExecutor(16) as pool:
+            tries = [pool.submit(lets_in, f"{kind}://127.0.0.1:{at.port}", key) for at in listening for kind, key in strangers.items()]
+        assert running.poll() is None
+        checked.set()
+    assert len(listening) >= 2 and {at.ip for at in listening} == {"127.0.0.1"}
+    assert not any(attempt.result() for attempt in tries)
 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])

@@ -1,4 +1,4 @@
-"""Start a cluster on loopback, or join one and check that its workers can do the job."""
+"""Start a cluster on loopback that only this run holds the key to, or join one and check that its workers can do the job."""
 
 import importlib.metadata
 import importlib.util
@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 
 import dask
 from dask.system import CPU_COUNT
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from distributed.comm.core import CommClosedError
 
 from cnvscale.config import Settings
@@ -31,6 +31,8 @@ _LEAN = {
     "distributed.nanny.pre-spawn-environ.MALLOC_MMAP_THRESHOLD_": 1 << 25,
 }
 _NO_PAGES: dict[str, object] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
+# The dashboard only shows. Its proxy would pass requests on.
+_PAGES = [f"distributed.http.{page}" for page in ("scheduler.prometheus", "scheduler.info", "scheduler.json", "health", "statics")]
 
 
 @contextmanager
@@ -61,7 +63,9 @@ def _start(settings: Settings, dashboard: int | None, *, remote_files: bool) -> 
             # While one thread waits for a request, another computes.
             threads_per_worker=cores // workers * (2 if remote_files else 1),
             processes=processes,
-            protocol="tcp",
+            # Loopback keeps out other machines, but not the other users of this one.
+            protocol="tls",
+            security=Security.temporary(),
             host=LOOPBACK,
             scheduler_port=0,
             dashboard_address=f"{LOOPBACK}:{dashboard or 0}",
@@ -115,7 +119,7 @@ def connect(
         if not isinstance(given, Client):
             stack.enter_context(_quiet())
         if given is None:
-            stack.enter_context(dask.config.set(_LEAN | (_NO_PAGES if dashboard is None else {})))
+            stack.enter_context(dask.config.set(_LEAN | _NO_PAGES | ({} if dashboard is None else {"distributed.scheduler.http.routes": _PAGES})))
             try:
                 cluster = stack.enter_context(_start(settings, dashboard, remote_files=remote_files))
             except RuntimeError as error:
