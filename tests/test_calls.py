@@ -411,7 +411,9 @@ def test_a_deletion_written_into_the_cigar(call, clean, tmp_path):
         return read
 
     bam = make_sample(tmp_path / "a.bam", clean.genome, [event], insert=0, coverage=30)
-    pysam.sort("--write-index", "-o", str(tmp_path / "s.bam"), str(rewrite(bam, tmp_path / "b.bam", joined, index=False)))
+    pysam.sort(
+        "--write-index", "-o", str(tmp_path / "s.bam"), str(rewrite(bam, tmp_path / "b.bam", joined, index=False))
+    )
     results = call(tmp_path / "s.bam", clean.fasta)
     found = assert_calls(results, [event], share=1).iloc[0]
     assert (found["copy_number"], found["precise"]) == (0, True) and found["split_reads"] > 10
@@ -441,9 +443,16 @@ def test_junction_reads_call_and_genotype_a_deleted_repeat(call, plain, tmp_path
             read.mapping_quality = 0
         return read
 
-    own = rewrite(make_sample(tmp_path / "a.bam", plain[0], [event, *others], coverage=40), tmp_path / "b.bam", in_a_repeat)
+    own = rewrite(
+        make_sample(tmp_path / "a.bam", plain[0], [event, *others], coverage=40), tmp_path / "b.bam", in_a_repeat
+    )
     strays = make_sample(tmp_path / "c.bam", plain[0], seed=1, coverage=20)
-    rewrite(strays, tmp_path / "d.bam", lambda read: [read] * (in_a_repeat(read).mapping_quality == 0 and rng.random() < 0.9), lambda h: h | {"RG": [{"ID": "1", "SM": "a"}]})
+    rewrite(
+        strays,
+        tmp_path / "d.bam",
+        lambda read: [read] * (in_a_repeat(read).mapping_quality == 0 and rng.random() < 0.9),
+        lambda h: h | {"RG": [{"ID": "1", "SM": "a"}]},
+    )
     pysam.merge("-c", "--write-index", "-o", str(tmp_path / "s.bam"), str(own), str(tmp_path / "d.bam"))
     assert assert_calls(call(tmp_path / "s.bam", plain[1]), [event, *others], share=1)["copy_number"].iloc[0] == copies
 

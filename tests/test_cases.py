@@ -6,7 +6,14 @@ import pytest
 from counts import HUMAN, MB, Sample, at
 from support import SHARED, needs_shared, passing
 
-ARMS = [(1, "chr1", 125, 249), (-1, "chr3", 0, 90), (1, "chr7", 0, 159), (1, "chr8", 46, 145), (-1, "chr10", 0, 134), (-1, "chr17", 0, 22)]
+ARMS = [
+    (1, "chr1", 125, 249),
+    (-1, "chr3", 0, 90),
+    (1, "chr7", 0, 159),
+    (1, "chr8", 46, 145),
+    (-1, "chr10", 0, 134),
+    (-1, "chr17", 0, 22),
+]
 
 
 def tumour(purity, name="t", sex="female"):
@@ -56,12 +63,20 @@ def test_heavy_tails_make_few_calls_and_hide_no_large_one(call, tmp_path):
 def test_a_woman_with_some_male_dna(call, tmp_path):
     results = call(Sample("s").add(-0.12, "chrX").add(0.12, "chrY").write(tmp_path))
     qc = results.measures[0]
-    assert (qc["sex"], qc["x_copies"], qc["y_copies"], qc["note"]) == ("female", 1.88, 0.12, "a mixture of the sexes, 12% male")
+    assert (qc["sex"], qc["x_copies"], qc["y_copies"], qc["note"]) == (
+        "female",
+        1.88,
+        0.12,
+        "a mixture of the sexes, 12% male",
+    )
     assert passing(results).empty
 
 
 def test_a_male_mouse_with_accessions_for_names(call, tmp_path):
-    lengths = {f"NC_0000{67 + i}.7": (150 - 4 * i) * MB for i in range(19)} | {"NC_000086.8": 169 * MB, "NC_000087.8": 91 * MB}
+    lengths = {f"NC_0000{67 + i}.7": (150 - 4 * i) * MB for i in range(19)} | {
+        "NC_000086.8": 169 * MB,
+        "NC_000087.8": 91 * MB,
+    }
     table = Sample("s", lengths=lengths).add(-1, "NC_000086.8").add(-1, "NC_000087.8").write(tmp_path)
     assert passing(call(table)).empty
     told = call(table, x_contig="NC_000086.8", y_contig="NC_000087.8")
@@ -100,7 +115,10 @@ def test_a_tumour_with_no_change_has_no_purity(call, tmp_path):
 
 
 def test_tumour_cells_in_the_normal(call, tmp_path):
-    paths = [tumour(purity, name).add(purity * 40, "chr12", 68, 70).write(tmp_path) for name, purity in (("t", 0.6), ("n", 0.03))]
+    paths = [
+        tumour(purity, name).add(purity * 40, "chr12", 68, 70).write(tmp_path)
+        for name, purity in (("t", 0.6), ("n", 0.03))
+    ]
     results = call(paths[0], normal=paths[1])
     found = at(results, "t", "chr12", 68, 70)
     assert (found["origin"], found["copy_number"]) == ("somatic", pytest.approx(42, abs=4))

@@ -75,14 +75,20 @@ def test_nothing_listens_beyond_loopback_or_lets_a_stranger_in(clean, tmp_path, 
 
     with (
         http_server(Stalling) as url,
-        process(*COMMAND, "call", f"{url}/x.bam", "-r", clean.fasta, "-o", tmp_path, "--workers", 1, *options) as running,
+        process(
+            *COMMAND, "call", f"{url}/x.bam", "-r", clean.fasta, "-o", tmp_path, "--workers", 1, *options
+        ) as running,
     ):
         assert asked.wait(90)
         family = [psutil.Process(running.pid), *psutil.Process(running.pid).children(recursive=True)]
         listening = [c.laddr for member in family for c in member.net_connections("inet") if c.status == "LISTEN"]
         strangers = {"tcp": distributed.Security(), "tls": distributed.Security.temporary()}
         with ThreadPoolExecutor(16) as pool:
-            tries = [pool.submit(lets_in, f"{kind}://127.0.0.1:{at.port}", key) for at in listening for kind, key in strangers.items()]
+            tries = [
+                pool.submit(lets_in, f"{kind}://127.0.0.1:{at.port}", key)
+                for at in listening
+                for kind, key in strangers.items()
+            ]
         assert running.poll() is None
         checked.set()
     assert len(listening) >= 2 and {at.ip for at in listening} == {"127.0.0.1"}

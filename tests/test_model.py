@@ -87,8 +87,12 @@ def test_an_edge_is_where_the_likelihood_is_greatest(seed):
 
 @pytest.mark.parametrize(
     ("levels", "sizes", "outer"),
-    [([2, 1, 2], [100, 10, 170], [(0, 280)]), ([2, 1, 2], [100, 50, 170], [(0, 100), (100, 150), (150, 320)]),
-     ([2, 9, 1.5], [100, 1, 100], [(0, 100), (100, 101), (101, 201)]), ([0.5, 3, 9, 0.5], [90, 1, 1, 90], [(0, 182)])],
+    [
+        ([2, 1, 2], [100, 10, 170], [(0, 280)]),
+        ([2, 1, 2], [100, 50, 170], [(0, 100), (100, 150), (150, 320)]),
+        ([2, 9, 1.5], [100, 1, 100], [(0, 100), (100, 101), (101, 201)]),
+        ([0.5, 3, 9, 0.5], [90, 1, 1, 90], [(0, 182)]),
+    ],
 )
 def test_only_like_pieces_are_bridged_and_only_over_short_ones(levels, sizes, outer):
     sums, stops = COUNTING.typical(np.array(sizes)), np.cumsum(sizes)
@@ -177,17 +181,25 @@ def test_long_chimeras_tell_how_few_short_ones_to_expect():
     lengths = np.random.default_rng(0).integers(1, 1 << 26, 20_000)
     calls = new_calls(np.zeros(20_001, int), np.r_[lengths, 5000])
     calls["fragments"] = 1
-    found = lookalikes.look_alikes(calls, np.ones(len(calls)), lookalikes.count_by_class(calls[:0], np.zeros(0)), 1 << 26)
+    found = lookalikes.look_alikes(
+        calls, np.ones(len(calls)), lookalikes.count_by_class(calls[:0], np.zeros(0)), 1 << 26
+    )
     assert found[-1] == pytest.approx(20_000 * 4096 / (1 << 26), rel=0.5)
 
 
 def test_overlapping_events_each_get_their_own_step():
     calls = new_calls(np.array([0, 2000, 7000]), np.array([10_000, 3000, 16_000]))
     calls["kind"], calls["fragments"], steps = [TANDEM, DELETION, DELETION], 9, np.array([1, -0.5, -0.5])
-    depth = 1 + sum(step * (np.arange(16_000) >= c["start"]) * (np.arange(16_000) < c["end"]) for step, c in zip(steps, calls, strict=True))
+    depth = 1 + sum(
+        step * (np.arange(16_000) >= c["start"]) * (np.arange(16_000) < c["end"])
+        for step, c in zip(steps, calls, strict=True)
+    )
     found = np.zeros(3, readings.READING)
     found["joined"], found["offset"], found["end_offset"] = True, calls["start"], calls["end"]
-    found["expected"], found["observed"] = calls["end"] - calls["start"], [depth[c["start"] : c["end"]].sum() for c in calls]
+    found["expected"], found["observed"] = (
+        calls["end"] - calls["start"],
+        [depth[c["start"] : c["end"]].sum() for c in calls],
+    )
     context = selection.context_of(found, np.ones(3, bool), selection.overlaps_of(calls, found))
     assert found["observed"] / found["expected"] - context.background == pytest.approx(steps, abs=0.01)
     assert context.around == pytest.approx([1, 2, 1], abs=0.01)
@@ -202,10 +214,15 @@ def test_segments_are_the_shortest_call_at_each_base(seed, most):
     expected = np.full(1300, 2)
     for call in calls[np.argsort(calls["start"] - calls["end"])]:
         expected[call["start"] : call["end"]] = call["copies"]
-    assert mean_over(calls, calls["copies"], 2, np.array([100]), np.array([800]))[0] == pytest.approx(expected[100:800].mean())
+    assert mean_over(calls, calls["copies"], 2, np.array([100]), np.array([800]))[0] == pytest.approx(
+        expected[100:800].mean()
+    )
     expected[1100:1200] = tiling.NO_DATA
     segments = tiling.tile(genome, all_autosomes(np.ones(2, bool), 2), calls, np.array([500]), np.array([[1100, 1200]]))
-    assert np.repeat(segments["copies"], segments["end"] - segments["start"]).tolist() == [*expected[:950], *expected[1000:]]
+    assert np.repeat(segments["copies"], segments["end"] - segments["start"]).tolist() == [
+        *expected[:950],
+        *expected[1000:],
+    ]
     fewer = tiling.thinned(segments, genome, most)
     assert 0 < len(fewer) <= most and (fewer["start"][1:] >= fewer["end"][:-1]).all()
 

@@ -27,7 +27,9 @@ def plant(sample, count, sizes, changes):
         contig, size = sample.rng.choice(["chr1", "chr2"]), np.exp(sample.rng.uniform(*np.log(sizes))).round(2)
         start, change = round(sample.rng.uniform(0, LENGTHS[contig] / MB - size), 2), sample.rng.choice(changes)
         sample.add(change, contig, start, start + size)
-        events.append(Event(contig, round(start * MB), round((start + size) * MB), "tandem" if change > 0 else "deletion"))
+        events.append(
+            Event(contig, round(start * MB), round((start + size) * MB), "tandem" if change > 0 else "deletion")
+        )
     return events
 
 
@@ -69,7 +71,9 @@ def test_spikes_and_short_events_neither_remove_nor_shorten_a_large_call(call, t
     after = passing(call(sample.write(tmp_path, reads=600)))
     assert len(before) == 3
     for large in before.itertuples():
-        shares = overlap_share(after, Event(large.contig, large.start, large.end, "deletion" if large.type == "DEL" else ""))
+        shares = overlap_share(
+            after, Event(large.contig, large.start, large.end, "deletion" if large.type == "DEL" else "")
+        )
         assert shares.max() > 0.97 and after.loc[shares.idxmax(), "copy_number"] == large.copy_number
 
 
@@ -100,7 +104,11 @@ def test_more_samples_make_no_calls_markedly_worse(call, tmp_path, seed):
 
 def test_no_call_depends_on_which_contigs_share_a_task(call, tmp_path, monkeypatch):
     genome, fasta = make_genome(tmp_path, {"chr1": 600_000, "chr2": 300_000, "chr3": 150_000, "chr4": 20_000})
-    events = [*EVENTS, Event("chr3", 20_000, 21_000, "deletion"), Event("chr3", 90_000, 95_000, "dispersed", site=("chr1", 10_000))]
+    events = [
+        *EVENTS,
+        Event("chr3", 20_000, 21_000, "deletion"),
+        Event("chr3", 90_000, 95_000, "dispersed", site=("chr1", 10_000)),
+    ]
     bam = make_sample(tmp_path / "s.bam", genome, events, coverage=8)
     together = call(bam, fasta, out=tmp_path / "together")
     monkeypatch.setattr(analyse, "SPAN", 100)

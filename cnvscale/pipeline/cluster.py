@@ -32,7 +32,10 @@ _LEAN = {
 }
 _NO_PAGES: dict[str, object] = {"distributed.scheduler.http.routes": [], "distributed.worker.http.routes": []}
 # The dashboard only shows. Its proxy would pass requests on.
-_PAGES = [f"distributed.http.{page}" for page in ("scheduler.prometheus", "scheduler.info", "scheduler.json", "health", "statics")]
+_PAGES = [
+    f"distributed.http.{page}"
+    for page in ("scheduler.prometheus", "scheduler.info", "scheduler.json", "health", "statics")
+]
 
 
 @contextmanager
@@ -119,7 +122,11 @@ def connect(
         if not isinstance(given, Client):
             stack.enter_context(_quiet())
         if given is None:
-            stack.enter_context(dask.config.set(_LEAN | _NO_PAGES | ({} if dashboard is None else {"distributed.scheduler.http.routes": _PAGES})))
+            stack.enter_context(
+                dask.config.set(
+                    _LEAN | _NO_PAGES | ({} if dashboard is None else {"distributed.scheduler.http.routes": _PAGES})
+                )
+            )
             try:
                 cluster = stack.enter_context(_start(settings, dashboard, remote_files=remote_files))
             except RuntimeError as error:

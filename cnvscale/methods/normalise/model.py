@@ -128,7 +128,9 @@ def fit(
     if shared:
         heads = run_starts(shared.cells[take])
         panel = shared.panel.take(shared.cells[take][heads])
-        loadings = bias.fit_loadings(bins.against(level).pooled(heads), panel, own, int(np.ptp(survey.intervals)) * genome.bin_size)
+        loadings = bias.fit_loadings(
+            bins.against(level).pooled(heads), panel, own, int(np.ptp(survey.intervals)) * genome.bin_size
+        )
         factors = np.repeat(bias.predict(panel, loadings), run_lengths(heads, len(take)))
         weights = np.repeat(bias.weights_of(panel, loadings), run_lengths(heads, len(take)))
         bins = Sums(bins.observed * weights, bins.expected * factors * weights, bins.bins).take(factors > 0)
