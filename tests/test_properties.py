@@ -45,7 +45,7 @@ def test_a_del_has_fewer_copies_and_a_dup_more_in_every_file(call, tmp_path, see
     results = call(samples=tmp_path / "sheet.csv", out=tmp_path / "out")
 
     def right_way(name, contig, kind, copies):
-        normal = 1 if (name, contig) == ("b", "chrX") else 2
+        normal = 1 if (results.qc.loc[name, "sex"], contig) == ("male", "chrX") else 2
         return copies < normal if kind == "DEL" else copies > normal
 
     assert len(results.calls) > 90

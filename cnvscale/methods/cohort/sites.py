@@ -7,7 +7,7 @@ from cnvscale.methods.calls import in_order, is_gain, overlapping, passes, sizes
 
 _SAME_SITE = 0.6  # reciprocal overlap
 # Two ends differ if they are further apart than their ranges allow, and than an aligner or a wave could move them.
-_EXACT_SLACK_BASES, _ROUGH_SLACK_SHARE = 50, 0.2
+_EXACT_SLACK_BASES, _ROUGH_SLACK_SHARE, _MOST_SLACK_BASES = 50, 0.2, 200_000
 
 
 def same_allele(calls: Records, others: Records) -> tuple[Ints, Ints, Ints]:
@@ -16,7 +16,8 @@ def same_allele(calls: Records, others: Records) -> tuple[Ints, Ints, Ints]:
     one, other = calls[i], others[j]
     longer = np.maximum(sizes(one), sizes(other))
     same = (overlap >= _SAME_SITE * longer) & (is_gain(one) == is_gain(other))
-    slack = np.where(one["precise"] & other["precise"], _EXACT_SLACK_BASES, _ROUGH_SLACK_SHARE * longer)
+    rough = np.minimum(_ROUGH_SLACK_SHARE * longer, _MOST_SLACK_BASES)
+    slack = np.where(one["precise"] & other["precise"], _EXACT_SLACK_BASES, rough)
     for name in "start", "end":
         ranges = np.ptp(one[f"{name}_range"], axis=1) + np.ptp(other[f"{name}_range"], axis=1)
         same &= np.abs(one[name] - other[name]) <= slack + ranges

@@ -127,16 +127,23 @@ def _filled_in(own: Floats, known: Flags) -> Floats:
     return own
 
 
+def _detail(departures: Floats, in_variant: Flags) -> Floats:
+    """Well inside a long variant, a member still shows its fine bias, around the variant's level."""
+    inside = moving_mean(in_variant.astype(np.float32), SMOOTH_CELLS) > 1 - 0.5 / SMOOTH_CELLS
+    level = moving_mean(departures, SMOOTH_CELLS)
+    return quotient(departures - level, 1 + level) * inside
+
+
 def build_panel(members_cells: list[Cells], cell_bases: int) -> Panel:
     observed, expected, sure, high, low = (np.stack(values) for values in zip(*members_cells, strict=True))
-    sequenced = (observed > 2 * EMPTY * expected).any(axis=0)
+    filled = observed > 2 * EMPTY * expected
     departures = np.sqrt(quotient(observed, expected, 1)) - 1
     own = high | _unpredicted(departures.clip(None, _HIGHEST) * ~sure * ~high, low)
     known = (expected > 0) & ~sure & ~(own & (own.mean(axis=0) <= _MOST_RARE))
     expected = expected * known
     shared = _shared_steps(_median_of_known(departures, known), expected.sum(axis=0), cell_bases)
-    own = ((departures - shared).clip(-_HIGHEST, _HIGHEST) * known).astype(np.float32)
-    own = _filled_in(own, known)
+    beyond = (departures - shared).clip(-_HIGHEST, _HIGHEST).astype(np.float32)
+    own = _filled_in(beyond * known, known) + _detail(beyond, ~known & filled)
     excess = np.maximum(*(_excess(left_by_others(values), known) for values in (own, moving_mean(own, SMOOTH_CELLS))))
     members = np.rint(own / STEP).clip(-127, 127).astype(np.int8)
-    return Panel(shared.astype(np.float16), members, excess.astype(np.float16), sequenced)
+    return Panel(shared.astype(np.float16), members, excess.astype(np.float16), filled.any(axis=0))

@@ -114,9 +114,14 @@ def estimate_purity(calls: Records, blocks: Records, ploidy: int, *, declared: b
         return Purity(1.0)
     if len(blocks) < _LEAST_BLOCKS:
         return found or Purity(None, 0.0, 1.0, True)
-    # Where one copy is within a few spreads of a block's noise, the calls are only the highest of the changes.
-    if found and (found.low or 0) / ploidy > DISTINCT * np.median(blocks["error"]):
+    # Below this purity one copy is within a few spreads of a block's noise, and calls are only the highest changes.
+    callable_from = ploidy * DISTINCT * np.median(blocks["error"])
+    if found and (found.low or 0) > callable_from:
         return found
-    faint = _summary(block_likelihoods(blocks, _PURITIES, ploidy))
-    # With no call, what looks like faint arms may be the library's own unevenness.
-    return faint if (sizes(calls) > _LARGE_BASES).any() else found or Purity(None, 0.0, faint.high, True)
+    fits = block_likelihoods(blocks, _PURITIES, ploidy)
+    if (sizes(calls) > _LARGE_BASES).any():
+        return _summary(fits)
+    # With no call, what looks like faint arms may be the library's own unevenness. The bound is that for a tumour
+    # with any altered arm, which would have been a call at a higher purity.
+    fits[max(np.searchsorted(_PURITIES, callable_from), 1) :] = -np.inf
+    return found or Purity(None, 0.0, _summary(fits).high, True)
