@@ -1,6 +1,6 @@
 """Sums, runs and intervals on NumPy arrays. An interval list is an (n, 2) array, 0-based and half-open."""
 
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, overload
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,32 +11,35 @@ Floats: TypeAlias = NDArray[np.floating[Any]]
 Numbers: TypeAlias = NDArray[np.integer[Any] | np.floating[Any]]
 Flags: TypeAlias = NDArray[np.bool_]
 Records: TypeAlias = NDArray[np.void]  # with named fields
-Array: TypeAlias = NDArray[Any] | Any
 
-NO_INTERVALS: Array = np.empty((0, 2), np.int64)
+NO_INTERVALS: Ints = np.empty((0, 2), np.int64)
 
 
-def running_total(values: Array, dtype: type = np.float64) -> Array:
+@overload
+def running_total(values: Numbers | Flags) -> Floats: ...
+@overload
+def running_total(values: Numbers | Flags, dtype: type[np.int64]) -> Ints: ...
+def running_total(values: Numbers | Flags, dtype: type[np.float64 | np.int64] = np.float64) -> Numbers:
     """The sum of the first i values, for i from 0 to their number."""
-    totals: Array = np.zeros(len(values) + 1, dtype)
+    totals: Numbers = np.zeros(len(values) + 1, dtype)
     np.cumsum(values, dtype=dtype, out=totals[1:])
     return totals
 
 
-def quotient(above: Array, below: Array, otherwise: float = 0.0) -> Array:
+def quotient(above: Numbers | np.floating[Any], below: Numbers, otherwise: float = 0.0) -> Floats:
     result = np.full(np.broadcast(above, below).shape, otherwise, np.result_type(above, below, np.float32))
     np.divide(above, below, out=result, where=below > 0)
     return result
 
 
-def pooled(values: Array, size: int) -> Array:
+def pooled(values: Numbers, size: int) -> Floats:
     """Sums of `size` neighbours; a remainder is dropped."""
     whole = values[: len(values) // size * size]
-    sums: Array = np.add.reduceat(whole, np.arange(0, len(whole), size), dtype=np.float64)
+    sums: Floats = np.add.reduceat(whole, np.arange(0, len(whole), size), dtype=np.float64)
     return sums
 
 
-def run_starts(*keys: Array) -> Array:
+def run_starts(*keys: NDArray[np.generic]) -> Ints:
     """The indices at which any of the keys takes a new value."""
     changed = np.zeros(len(keys[0]), bool)
     changed[:1] = True
@@ -45,18 +48,18 @@ def run_starts(*keys: Array) -> Array:
     return np.flatnonzero(changed)
 
 
-def true_runs(flags: Array) -> Array:
+def true_runs(flags: Flags) -> Ints:
     return np.flatnonzero(np.diff(flags, prepend=False, append=False)).reshape(-1, 2)
 
 
-def spread(starts: Array, stops: Array) -> tuple[Array, Array]:
+def spread(starts: Ints, stops: Ints) -> tuple[Ints, Ints]:
     """Every index of every range, with the number of the range that it belongs to."""
     sizes = np.maximum(stops - starts, 0)
     owner = np.repeat(np.arange(len(sizes)), sizes)
     return owner, np.arange(len(owner)) + (starts - (np.cumsum(sizes) - sizes))[owner]
 
 
-def union(intervals: Array, gap: int = 0) -> Array:
+def union(intervals: Ints, gap: int = 0) -> Ints:
     """Sort intervals, and join those at most `gap` apart."""
     intervals = intervals[intervals[:, 1] > intervals[:, 0]]
     if not len(intervals):
@@ -67,22 +70,22 @@ def union(intervals: Array, gap: int = 0) -> Array:
     return np.column_stack([intervals[first, 0], reach[np.r_[first[1:], len(reach)] - 1]])
 
 
-def covered(intervals: Array, starts: Array, stops: Array) -> Array:
+def covered(intervals: Ints, starts: Ints, stops: Ints) -> Floats:
     """How much of each range lies in the intervals, which are sorted and disjoint."""
     if not len(intervals):
         return np.zeros(len(starts))
     totals = running_total(intervals[:, 1] - intervals[:, 0]).repeat(2)[1:-1]
-    inside: Array = np.interp(stops, intervals.ravel(), totals) - np.interp(starts, intervals.ravel(), totals)
+    inside: Floats = np.interp(stops, intervals.ravel(), totals) - np.interp(starts, intervals.ravel(), totals)
     return inside
 
 
-def painted(intervals: Array, start: int, stop: int) -> Array:
+def painted(intervals: Ints, start: int, stop: int) -> Flags:
     """For each index from start to stop, whether it lies in the intervals, which are sorted and disjoint."""
     edges = np.r_[start, intervals.ravel().clip(start, stop), stop]
     return np.repeat(np.arange(len(edges) - 1) % 2 == 1, np.diff(edges))
 
 
-def softmax(logs: Array) -> tuple[Array, Array]:
+def softmax(logs: Floats) -> tuple[Floats, Floats]:
     """Shares along the last axis, and the logarithm of the total that they were divided by."""
     top = logs.max(axis=-1, keepdims=True)
     weights = np.exp(logs - top)
@@ -90,27 +93,29 @@ def softmax(logs: Array) -> tuple[Array, Array]:
     return weights / total, (top + np.log(total))[..., 0]
 
 
-def run_sums(values: Numbers, starts: Ints) -> Floats:
+def run_sums(values: Numbers | Flags, starts: Ints) -> Floats:
     """The sum from each start to the next, along the first axis."""
     return np.add.reduceat(values, starts, dtype=np.float64)
 
 
 def run_lengths(starts: Ints, total: int) -> Ints:
-    return np.diff(np.r_[starts, total])
+    lengths: Ints = np.diff(np.r_[starts, total])
+    return lengths
 
 
 def moving_mean(values: Floats, size: int) -> Floats:
     """Centred, along the last axis. Beyond the ends the values are 0."""
     from scipy.ndimage import uniform_filter1d  # only cohorts need it
 
-    return uniform_filter1d(values, size, mode="constant")
+    means: Floats = uniform_filter1d(values, size, mode="constant")
+    return means
 
 
 def weighted_quantile(values: Floats, weights: Floats, share: float = 0.5) -> float:
     return float(np.quantile(values, share, weights=weights, method="inverted_cdf"))
 
 
-def best_of_each(groups: Ints, *keys: Numbers) -> Ints:
+def best_of_each(groups: Ints, *keys: Numbers | Flags) -> Ints:
     """For each group, the index of its member with the least keys; the first key counts most."""
     order = np.lexsort((*reversed(keys), groups))
     return order[run_starts(groups[order])]

@@ -47,7 +47,8 @@ def accessory(genome: Genome) -> Flags:
     organelle, extra = (np.array([bool(kind.search(name)) for name in genome.names]) for kind in (_ORGANELLE, _EXTRA))
     # Names that most of a genome bears mark nothing.
     extra &= 2 * lengths[extra].sum() < lengths.sum()
-    return extra | (organelle & (lengths < _LARGEST_ORGANELLE * lengths.max()))
+    marked: Flags = extra | (organelle & (lengths < _LARGEST_ORGANELLE * lengths.max()))
+    return marked
 
 
 def _named(setting: str, text: str | None, genome: Genome) -> list[int]:

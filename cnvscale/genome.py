@@ -7,7 +7,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from cnvscale.arrays import Array, Flags, Ints, running_total, spread, union
+from cnvscale.arrays import Flags, Ints, Records, running_total, spread, union
 
 BIN_SIZE = 100
 
@@ -27,7 +27,7 @@ def plain_name(name: str) -> str:
     return "mt" if name == "m" else name
 
 
-def match_names(names: Sequence[str], known: Sequence[str]) -> Array:
+def match_names(names: Sequence[str], known: Sequence[str]) -> Ints:
     """The index of each name among the known ones, or -1. `chr1` is `1` unless both are known."""
     exact = {name: i for i, name in enumerate(known)}
     found = np.array([exact.get(name, -1) for name in names], np.int64)
@@ -43,19 +43,19 @@ class Genome:
     """A flat position is in bp along the bin axis: bin i covers i * bin_size up to (i + 1) * bin_size."""
 
     names: list[str]
-    lengths: Array
-    origins: Array  # where each contig's first bin starts; not 0 only in some count tables
+    lengths: Ints
+    origins: Ints  # where each contig's first bin starts; not 0 only in some count tables
     bin_size: int = BIN_SIZE
 
     @cached_property
-    def offsets(self) -> Array:
+    def offsets(self) -> Ints:
         """The first bin of each contig, then the number of bins."""
         return running_total(np.maximum(-((self.origins - self.lengths) // self.bin_size), 1), np.int64)
 
     @cached_property
-    def shifts(self) -> Array:
+    def shifts(self) -> Ints:
         """What to add to a position on each contig to make it flat."""
-        shifts: Array = self.offsets[:-1] * self.bin_size - self.origins
+        shifts: Ints = self.offsets[:-1] * self.bin_size - self.origins
         return shifts
 
     @property
@@ -73,7 +73,7 @@ class Genome:
         found = np.flatnonzero(np.isin(self.lengths, list(_PSEUDOAUTOSOMAL)))
         return {_PSEUDOAUTOSOMAL[self.lengths[contig]][0]: int(contig) for contig in found[::-1]}
 
-    def pseudoautosomal(self, contig: int) -> Array:
+    def pseudoautosomal(self, contig: int) -> Ints:
         """Bin intervals."""
         # A count table knows its contigs' lengths only to within a bin.
         known = (
@@ -83,42 +83,43 @@ class Genome:
         inside = np.array(regions, np.int64).reshape(-1, 2).clip(self.origins[contig], self.lengths[contig])
         return self.bins_of(inside + self.shifts[contig])
 
-    def bins_of(self, flat: Array) -> Array:
+    def bins_of(self, flat: Ints) -> Ints:
         """The bin intervals that cover flat intervals."""
         return np.column_stack([flat[:, 0] // self.bin_size, -(-flat[:, 1] // self.bin_size)])
 
-    def bins_within(self, flat: Array) -> Array:
+    def bins_within(self, flat: Ints) -> Ints:
         """The bin intervals that flat intervals cover whole."""
         return union(np.column_stack([-(-flat[:, 0] // self.bin_size), flat[:, 1] // self.bin_size]))
 
-    def nearest_bins(self, calls: Array) -> Array:
+    def nearest_bins(self, calls: Records) -> Ints:
         """The bin interval of each row with a flat start and end: one bin at least, and on the same contig."""
         last = (calls["end"] - 1) // self.bin_size
         starts = np.minimum((calls["start"] + self.bin_size // 2) // self.bin_size, last)
         return np.column_stack([starts, np.maximum((calls["end"] + self.bin_size // 2) // self.bin_size, starts + 1)])
 
-    def locate(self, calls: Array) -> tuple[Array, Array, Array]:
+    def locate(self, calls: Records) -> tuple[Ints, Ints, Ints]:
         """The contig of each row with a flat start and end, and both on that contig."""
         contig = self.contig_of(calls["start"])
         return contig, calls["start"] - self.shifts[contig], calls["end"] - self.shifts[contig]
 
-    def contig_of_bin(self, bins: Array | int) -> Array:
+    def contig_of_bin(self, bins: Ints | int) -> Ints:
         return np.searchsorted(self.offsets, bins, side="right") - 1
 
-    def contig_of(self, flat: Array) -> Array:
+    def contig_of(self, flat: Ints) -> Ints:
         return self.contig_of_bin(flat // self.bin_size)
 
-    def pieces(self, start: int, stop: int) -> tuple[Array, Array, Array]:
+    def pieces(self, start: int, stop: int) -> tuple[Ints, Ints, Ints]:
         """The contigs that a range of bins touches, with the first and last bin edge of each inside it."""
         contigs = np.arange(int(self.contig_of_bin(start)), int(self.contig_of_bin(stop - 1)) + 1)
         return contigs, self.offsets[contigs].clip(start), self.offsets[contigs + 1].clip(None, stop)
 
-    def grid(self, start: int, stop: int, size: int) -> Array:
+    def grid(self, start: int, stop: int, size: int) -> Ints:
         """Edges that cut a range of bins every `size` bins, counted from the start of each contig."""
         contigs, first, last = self.pieces(start, stop)
         zero = self.offsets[contigs]
         owner, step = spread((first - zero) // size, -((zero - last) // size))
-        return np.r_[(zero[owner] + step * size).clip(start), stop]
+        edges: Ints = np.r_[(zero[owner] + step * size).clip(start), stop]
+        return edges
 
     def intervals_of(self, contigs: Flags) -> Ints:
         """Flat intervals."""

@@ -9,17 +9,17 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnvscale.arrays import Array, quotient
+from cnvscale.arrays import Floats, quotient
 from cnvscale.errors import CnvscaleError
 from cnvscale.inputs.regions import Regions, read_regions
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.segment.intervals import genotype_intervals
 from cnvscale.output.view import call_columns, genes_of, segment_columns
 from cnvscale.pipeline import views
-from cnvscale.pipeline.tracks import SPAN, Reader
+from cnvscale.pipeline.tracks import Reader
 from cnvscale.storage import Location
 from cnvscale.store.contents import Sample, SampleResult
-from cnvscale.store.panels import find_panel
+from cnvscale.store.panels import SPAN, find_panel
 from cnvscale.store.store import STORE_NAME, Store, open_store
 
 if TYPE_CHECKING:
@@ -83,7 +83,10 @@ class Results:
 
         genes = Regions(self._run["gene_spans"], self._run["gene_names"]) if "gene_spans" in self._run else None
         # A blank first row gives the columns their types even where there is no call.
-        tables = [new_calls(np.zeros(1), np.ones(1)), *(self._result(name).calls for name in self._samples)]
+        tables = [
+            new_calls(np.zeros(1, np.int64), np.ones(1, np.int64)),
+            *(self._result(name).calls for name in self._samples),
+        ]
         calls = np.concatenate(tables)
         names = np.repeat(np.array(["", *self.samples], object), [len(table) for table in tables]).tolist()
         columns = {"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, genes))
@@ -155,7 +158,7 @@ class Results:
         edges = genome.grid(start, stop, step := int(step))
         contig = genome.contig_of_bin(edges[:-1]).astype(np.int32)
 
-        def load(block_info: Any = None) -> Array:
+        def load(block_info: Any = None) -> Floats:
             _, (row, _), (first, last) = block_info[None]["array-location"]
             reader, result = self._reader(self.samples[row])
             found = views.profile(reader, result.fit.model, edges[first : last + 1])

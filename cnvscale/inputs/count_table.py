@@ -7,7 +7,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Floats, Ints
 from cnvscale.errors import CnvscaleError
 from cnvscale.inputs.table import column_name, lines_of, rows_of, separator, whole_number
 from cnvscale.storage import Location
@@ -40,7 +40,7 @@ def _decimal(cell: str) -> float | None:
         return None
 
 
-def _numbers(file: Location, column: pd.Series, title: str, *, whole: bool | None) -> Array | None:
+def _numbers(file: Location, column: pd.Series, title: str, *, whole: bool | None) -> Floats | None:
     """None for a column of text. If `whole` is None, points and commas group digits only where all cells allow it."""
     if column.dtype.kind in "iufb":
         return np.asarray(column, float)
@@ -52,7 +52,8 @@ def _numbers(file: Location, column: pd.Series, title: str, *, whole: bool | Non
     if whole is False or (whole is None and None in values):
         values = [_decimal(cell.lower()) for cell in cells]
     if None not in values:
-        return np.array(values, float)[codes]
+        numbers: Floats = np.array(values, float)[codes]
+        return numbers
     if not whole and all(value is None or np.isnan(value) for value in values):
         return None
     raise CnvscaleError(f"{file}: {cells[values.index(None)]!r} in column {title} is not a number; mend that cell")
@@ -82,7 +83,7 @@ def _frame(file: Location, text: str, mark: str, skipped: int, width: int, place
 
 def read_table(
     file: Location, text: str, stem: str
-) -> tuple[list[str], Array, Array, Array, dict[str, Array], dict[str, Array]]:
+) -> tuple[list[str], Ints, Ints, Ints, dict[str, Floats], dict[str, Floats]]:
     """The contigs; each row's contig, start and end; the samples' columns; and those of GC and the like."""
     head = lines_of(text[: 1 << 20])[:200]
     skipped, titles, place = _layout(file, head)
@@ -102,7 +103,7 @@ def read_table(
     if len(starts) > 1 and np.median(starts[1:] - ends[:-1]) == 1:
         starts = starts - 1
 
-    samples: dict[str, Array] = {}
+    samples: dict[str, Floats] = {}
     annotations = {}
     columns = [
         i for i in frame.columns if i not in place and column_name(titles[i]) not in _IGNORED and frame[i].notna().any()

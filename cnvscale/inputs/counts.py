@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Bytes, Floats, Ints
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.storage import Location
@@ -18,13 +18,13 @@ _ENDING = re.compile(r"(\.(regions|reads|rd|counts?))?\.(wig|bed|bedgraph|bg|tsv
 class Binned:
     file: Location
     contigs: list[str]
-    contig: Array  # per row
-    starts: Array
-    ends: Array
-    samples: dict[str, Array]  # NaN where a value is missing
-    annotations: dict[str, Array]
+    contig: Ints  # per row
+    starts: Ints
+    ends: Ints
+    samples: dict[str, Floats]  # NaN where a value is missing
+    annotations: dict[str, Floats]
 
-    def bins_on(self, genome: Genome) -> tuple[Array, Array]:
+    def bins_on(self, genome: Genome) -> tuple[Ints, Ints]:
         """The rows that lie on the genome, and their bins."""
         contig = match_names(self.contigs, genome.names)[self.contig]
         rows = np.flatnonzero((contig >= 0) & (self.starts < genome.lengths[contig]))
@@ -99,7 +99,7 @@ def read_binned(file: Location) -> Binned:
     return Binned(file, *read_table(file, text, stem))
 
 
-def as_reads(values: Array, bin_size: int, label: str) -> Array:
+def as_reads(values: Floats, bin_size: int, label: str) -> Ints:
     """Whole counts, -1 where missing. Fractions are mean depths, and become reads of 100 bp."""
     known = np.isfinite(values) & (values != -1)
     if (values[known] < 0).any():
@@ -108,7 +108,7 @@ def as_reads(values: Array, bin_size: int, label: str) -> Array:
     return np.where(known, np.rint(np.nan_to_num(values).clip(0, 2e9) * scale), -1).astype(np.int64)
 
 
-def as_percent(values: Array, missing: int) -> Array:
+def as_percent(values: Floats, missing: int) -> Bytes:
     """From fractions or percentages."""
     known = np.isfinite(values) & (values >= 0)
     scale = 100 if values[known].max(initial=0) <= 1 else 1

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Ints
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.inputs.table import lines_of, rows_of, whole_number
@@ -27,7 +27,7 @@ class Interval(NamedTuple):
 
 @dataclass(frozen=True)
 class Regions:
-    flat: Array  # in the order given
+    flat: Ints  # in the order given
     names: list[str]
 
 

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from cnvscale.arrays import Array, Flags, Floats, Ints, Records, best_of_each, running_total, spread
+from cnvscale.arrays import Flags, Floats, Ints, Records, best_of_each, running_total, spread
 
 DELETION, GAIN, TANDEM, DISPERSED = range(4)
 KINDS = ("deletion", "gain", "tandem", "dispersed")
@@ -71,18 +71,20 @@ CALL = np.dtype(
 )
 
 
-def new_calls(starts: Array, ends: Array, sources: int = 0) -> Array:
+def new_calls(starts: Ints, ends: Ints, sources: int = 0) -> Records:
     calls = np.zeros(len(starts), CALL)
     calls["start"], calls["end"], calls["sources"] = starts, ends, sources
     return calls
 
 
-def sizes(calls: Array) -> Array:
-    return calls["end"] - calls["start"]
+def sizes(calls: Records) -> Ints:
+    bases: Ints = calls["end"] - calls["start"]
+    return bases
 
 
-def is_gain(calls: Array) -> Array:
-    return calls["kind"] != DELETION
+def is_gain(calls: Records) -> Flags:
+    gains: Flags = calls["kind"] != DELETION
+    return gains
 
 
 def signs(calls: Records) -> Ints:
@@ -90,32 +92,35 @@ def signs(calls: Records) -> Ints:
 
 
 def passes(calls: Records) -> Flags:
-    return calls["filters"] == 0
+    unflagged: Flags = calls["filters"] == 0
+    return unflagged
 
 
 def spans_of(calls: Records) -> Ints:
     return np.column_stack([calls["start"], calls["end"]])
 
 
-def in_order(calls: Array) -> Array:
+def in_order(calls: Records) -> Records:
     return calls[np.lexsort((calls["kind"], calls["end"], calls["start"]))]
 
 
-def flag(calls: Array, where: Array, reason: Filter) -> None:
+def flag(calls: Records, where: Flags, reason: Filter) -> None:
     calls["filters"][where] |= int(reason)
 
 
-def phred(log_odds: Array) -> Array:
+def phred(log_odds: Floats) -> Floats:
     """The chance of being wrong, on the Phred scale."""
-    return np.minimum(np.logaddexp(0, log_odds) * 10 / np.log(10), MAX_QUALITY)
+    quality: Floats = np.minimum(np.logaddexp(0, log_odds) * 10 / np.log(10), MAX_QUALITY)
+    return quality
 
 
-def confidence(shares: Array) -> Array:
+def confidence(shares: Floats) -> Floats:
     """In the likeliest of the choices along the last axis, on the Phred scale, in whole numbers up to 99."""
-    return np.rint(-10 * np.log10((1 - shares.max(axis=-1)).clip(10**-9.9)))
+    quality: Floats = np.rint(-10 * np.log10((1 - shares.max(axis=-1)).clip(10**-9.9)))
+    return quality
 
 
-def overlapping(calls: Array, others: Array) -> tuple[Array, Array, Array]:
+def overlapping(calls: Records, others: Records) -> tuple[Ints, Ints, Ints]:
     """Each overlapping pair as indices into both tables, and the size of the overlap."""
     from_calls = _starting_within(calls, others, "left")
     from_others = _starting_within(others, calls, "right")
@@ -123,14 +128,14 @@ def overlapping(calls: Array, others: Array) -> tuple[Array, Array, Array]:
     return i, j, np.minimum(calls["end"][i], others["end"][j]) - np.maximum(calls["start"][i], others["start"][j])
 
 
-def _starting_within(outer: Array, inner: Array, side: Literal["left", "right"]) -> tuple[Array, Array]:
+def _starting_within(outer: Records, inner: Records, side: Literal["left", "right"]) -> tuple[Ints, Ints]:
     order = np.argsort(inner["start"], kind="stable")
     starts = inner["start"][order]
     owner, index = spread(np.searchsorted(starts, outer["start"], side), np.searchsorted(starts, outer["end"]))
     return owner, order[index]
 
 
-def matching(calls: Array, others: Array, share: float = 0.5) -> Array:
+def matching(calls: Records, others: Records, share: float = 0.5) -> Ints:
     """For each call, the other of the same direction with the greatest reciprocal overlap, or -1 below `share`."""
     i, j, overlap = overlapping(calls, others)
     shares = overlap / np.maximum(sizes(calls)[i], sizes(others)[j])
@@ -160,9 +165,11 @@ def mean_over(calls: Records, values: Floats, outside: float, starts: Ints, ends
     track = np.r_[values - outside, 0][innermost(calls, edges[:-1], edges[1:])]
     totals = running_total(track * np.diff(edges))
     inside = np.interp(ends, edges, totals) - np.interp(starts, edges, totals)
-    return (outside + inside / np.maximum(ends - starts, 1)).round(6)
+    means: Floats = (outside + inside / np.maximum(ends - starts, 1)).round(6)
+    return means
 
 
 def shared_bases(calls: Records, others: Records) -> Ints:
     """Row by row."""
-    return (np.minimum(calls["end"], others["end"]) - np.maximum(calls["start"], others["start"])).clip(0)
+    shared: Ints = (np.minimum(calls["end"], others["end"]) - np.maximum(calls["start"], others["start"])).clip(0)
+    return shared

@@ -4,12 +4,12 @@ from collections.abc import Callable
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Floats, Ints, Numbers
 
 
 def merge_neighbours(
-    sums: Array, groups: Array, cost: Callable[[Array, Array], Array], limit: float
-) -> tuple[Array, Array]:
+    sums: Floats, groups: Numbers, cost: Callable[[Floats, Floats], Floats], limit: float
+) -> tuple[Ints, Floats]:
     """Add up neighbouring rows of one group while their cost is under the limit.
 
     Gives the first original row of each merged one, and the sums. Each round merges every pair that is cheaper

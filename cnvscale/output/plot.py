@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Numbers, Records
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain
 from cnvscale.methods.events.evidence import SPLIT
@@ -30,10 +30,10 @@ FORMATS = ("png", "svg", "pdf")
 class Panel:
     name: str
     profile: Profile
-    normal_copies: Array  # per point
-    segments: Array
-    calls: Array
-    reads: Array | None  # junction reads, for a locus
+    normal_copies: Numbers  # per point
+    segments: Records
+    calls: Records
+    reads: Records | None  # junction reads, for a locus
 
 
 def _depth(axes: Axes, panel: Panel, genome: Genome) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Array, quotient, running_total
+from cnvscale.arrays import Bytes, Flags, Floats, Ints, Numbers, Records, quotient, running_total
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain, sizes
 from cnvscale.methods.cohort.sharing import carries
@@ -27,16 +27,16 @@ _MOST_CELLS = 2_000_000
 _UNKNOWN = 255
 
 
-def calls_to_draw(calls: Array) -> Array:
+def calls_to_draw(calls: Records) -> Ints:
     """Indices in order of position: PASS calls before others, and long ones before short."""
     return np.sort(np.lexsort((-sizes(calls), calls["filters"] > 0))[:MOST_CALLS])
 
 
-def _packed(values: Array, dtype: str = "u1") -> str:
+def _packed(values: Numbers | Flags, dtype: str = "u1") -> str:
     return base64.b64encode(np.ascontiguousarray(values, dtype).tobytes()).decode()
 
 
-def _ratio_codes(ratio: Array) -> Array:
+def _ratio_codes(ratio: Floats) -> Floats:
     """Steps of 1/64 up to a ratio of 2.5, and of 6% above it. report.js reverses this."""
     with np.errstate(divide="ignore"):
         codes = np.where(ratio <= 2.5, ratio * 64, 160 + np.log(ratio / 2.5) / np.log(1.06))
@@ -53,7 +53,7 @@ def _contigs(genome: Genome) -> dict[str, Any]:
     }
 
 
-def _rows(calls: Array, genome: Genome, genes: list[list[str]], chosen: Array) -> dict[str, list[Any]]:
+def _rows(calls: Records, genome: Genome, genes: list[list[str]], chosen: Ints) -> dict[str, list[Any]]:
     lists = [genes[i] for i in chosen]
     short = [
         [*names[:_MOST_GENES], f"and {len(names) - _MOST_GENES} more"] if len(names) > _MOST_GENES else names
@@ -62,11 +62,11 @@ def _rows(calls: Array, genome: Genome, genes: list[list[str]], chosen: Array) -
     return call_columns(calls[chosen], genome, short) | {"flat": calls["start"][chosen].tolist()}
 
 
-def _finite(values: Array) -> list[float | None]:
+def _finite(values: Floats) -> list[float | None]:
     return [round(value, 4) if math.isfinite(value) else None for value in values.tolist()]
 
 
-def _segments(segments: Array, genome: Genome) -> dict[str, Any]:
+def _segments(segments: Records, genome: Genome) -> dict[str, Any]:
     """The longest ones, with their mean copies per cell."""
     shown = thinned(segments, genome, MOST_CALLS)
     copies = shown["ratio"].astype(float) * shown["normal_copies"]
@@ -142,7 +142,7 @@ def sample_page(view: SampleView) -> bytes:
     return _page("sample", view.sample.name, data)
 
 
-def heatmap_row(view: SampleView) -> Array:
+def heatmap_row(view: SampleView) -> Bytes:
     overview = view.overview
     edges = np.linspace(0, view.genome.bins, _HEATMAP_COLUMNS + 1)
     reads, due = (

@@ -7,7 +7,7 @@ import numpy as np
 import pysam
 from numpy.lib.recfunctions import repack_fields
 
-from cnvscale.arrays import Array, quotient
+from cnvscale.arrays import Ints, Records, quotient
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DISPERSED, GERMLINE, SOMATIC, TANDEM, Filter, Source, is_gain
 from cnvscale.output.names import provenance, vcf_contig, vcf_value
@@ -85,10 +85,10 @@ def _header(genome: Genome, about: dict[str, Any], samples: list[str], extra: di
     return "".join(f"##{line}\n" for line in lines) + "\t".join(columns + samples) + "\n"
 
 
-def _anchors(calls: Array, genome: Genome) -> Array:
+def _anchors(calls: Records, genome: Genome) -> Ints:
     """Per call, the flat bases before it, first and last in it, and on both sides of its insertion site."""
 
-    def on_contig(flat: Array, contig: Array) -> Array:
+    def on_contig(flat: Ints, contig: Ints) -> Ints:
         zero = genome.shifts[contig]
         return flat.clip(zero + genome.origins[contig], zero + genome.lengths[contig] - 1)
 
@@ -100,7 +100,7 @@ def _anchors(calls: Array, genome: Genome) -> Array:
     return np.column_stack([*inside, on_contig(calls["site"] - 1, other), on_contig(calls["site"], other)])
 
 
-def anchors(calls: Array, genome: Genome) -> Array:
+def anchors(calls: Records, genome: Genome) -> Ints:
     """The flat positions whose bases the records need."""
     places = _anchors(calls, genome)
     return np.unique(np.r_[places[:, 0], places[calls["kind"] == DISPERSED].ravel()])
@@ -118,7 +118,7 @@ def _info(values: dict[str, Any]) -> str:
 
 
 def _records(
-    calls: Array, genome: Genome, view: SampleView | CohortView, own: Iterable[tuple[dict[str, Any], str, str]]
+    calls: Records, genome: Genome, view: SampleView | CohortView, own: Iterable[tuple[dict[str, Any], str, str]]
 ) -> Iterator[Record]:
     """`own` gives each call's further INFO, its FORMAT and sample columns, and those of its breakends."""
     columns, places = call_columns(calls, genome, view.genes), _anchors(calls, genome)

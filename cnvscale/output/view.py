@@ -5,8 +5,9 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cnvscale.arrays import Array, Records
+from cnvscale.arrays import Bytes, Floats, Ints, Records
 from cnvscale.genome import Genome
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import KINDS, Filter, Source, is_gain, new_calls, overlapping
@@ -22,12 +23,12 @@ _ORIGINS = ("", "germline", "somatic")
 class Profile:
     """Depth and MAPQ between edges, which are in bins. NaN where too little is known."""
 
-    edges: Array
-    ratio: Array
-    mapq: Array
-    reads: Array
-    observed: Array
-    expected: Array
+    edges: Ints
+    ratio: Floats
+    mapq: Floats
+    reads: Floats
+    observed: Floats
+    expected: Floats
 
 
 @dataclass(frozen=True)
@@ -35,25 +36,25 @@ class SampleView:
     sample: Sample
     genome: Genome
     result: SampleResult
-    segments: Array  # those to report
+    segments: Records  # those to report
     scan: ScanSummary
     measures: dict[str, Any]
     genes: list[list[str]]  # per call
     bases: dict[int, str]  # by flat position
     overview: Profile
-    drawn: Array  # the calls that have a row in `loci`
+    drawn: Ints  # the calls that have a row in `loci`
     loci: Profile
-    reads: Array
+    reads: Records
 
 
 @dataclass(frozen=True)
 class CohortView:
     names: list[str]
     genome: Genome
-    sites: Array
-    genotypes: Array  # samples by sites
+    sites: Records
+    genotypes: Records  # samples by sites
     measures: list[dict[str, Any]]
-    heatmap: Array
+    heatmap: Bytes
     genes: list[list[str]]
     bases: dict[int, str]
     about: dict[str, Any]
@@ -65,15 +66,16 @@ def overview_step(genome: Genome) -> int:
     return next(max(size // genome.bin_size, 1) for size in sizes if genome.bins * genome.bin_size <= 160_000 * size)
 
 
-def locus_edges(calls: Array, genome: Genome) -> Array:
+def locus_edges(calls: Records, genome: Genome) -> Ints:
     """Per call, even steps over it and as much again on each side."""
     bins, contig = genome.nearest_bins(calls), genome.contig_of(calls["start"])
     step = -(-3 * (bins[:, 1] - bins[:, 0]) // LOCUS_POINTS)
     edges = bins.sum(axis=1)[:, None] // 2 + step[:, None] * (np.arange(LOCUS_POINTS + 1) - LOCUS_POINTS // 2)
-    return edges.clip(genome.offsets[contig, None], genome.offsets[contig + 1, None])
+    on_contig: Ints = edges.clip(genome.offsets[contig, None], genome.offsets[contig + 1, None])
+    return on_contig
 
 
-def genes_of(calls: Array, genes: Regions | None) -> list[list[str]]:
+def genes_of(calls: Records, genes: Regions | None) -> list[list[str]]:
     found: list[dict[str, None]] = [{} for _ in range(len(calls))]
     if genes:
         call, gene, _ = overlapping(calls, new_calls(genes.flat[:, 0], genes.flat[:, 1]))
@@ -83,12 +85,12 @@ def genes_of(calls: Array, genes: Regions | None) -> list[list[str]]:
     return [list(names) for names in found]
 
 
-def _spelled(values: Array, kind: type[Filter] | type[Source]) -> list[list[str]]:
+def _spelled(values: NDArray[np.integer[Any]], kind: type[Filter] | type[Source]) -> list[list[str]]:
     names = {value: [str(member.name) for member in kind(value)] for value in np.unique(values).tolist()}
     return [names[value] for value in values.tolist()]
 
 
-def call_columns(calls: Array, genome: Genome, genes: list[list[str]]) -> dict[str, list[Any]]:
+def call_columns(calls: Records, genome: Genome, genes: list[list[str]]) -> dict[str, list[Any]]:
     """The calls as users see them, in tables, reports and the API. Positions are 0-based and half-open."""
     contig, start, end = genome.locate(calls)
 
@@ -140,7 +142,7 @@ def segment_columns(segments: Records, genome: Genome) -> dict[str, list[Any]]:
     }
 
 
-def allele_counts(genotypes: Array) -> tuple[Array, Array]:
+def allele_counts(genotypes: Records) -> tuple[Ints, Ints]:
     """Per site, the chromosomes that carry it and those that could be told."""
     normal = genotypes["normal_copies"].astype(np.int32) * (genotypes["copies"] >= 0)
     return genotypes["changed"].clip(0, normal).sum(axis=0), normal.sum(axis=0)

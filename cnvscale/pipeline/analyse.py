@@ -21,8 +21,9 @@ from cnvscale.methods.segment.genome_wide import Known, LargeScale, large_scale
 from cnvscale.methods.segment.windows import Windows, pool, window_size, windows_of
 from cnvscale.pipeline import papers
 from cnvscale.pipeline.runner import Runner
-from cnvscale.pipeline.tracks import SPAN, Reader, spans
+from cnvscale.pipeline.tracks import Reader, spans
 from cnvscale.store import records
+from cnvscale.store.panels import SPAN
 
 
 @dataclass(frozen=True)

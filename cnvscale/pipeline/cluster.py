@@ -1,4 +1,4 @@
-"""Start a cluster on loopback that only this run holds the key to, or join one and check that its workers can do the job."""
+"""Start a loopback cluster whose key only this run holds, or join one and check that its workers can do the job."""
 
 import importlib.metadata
 import importlib.util

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Bytes, Floats, Ints, Numbers
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.inputs.counts import Binned, as_percent, as_reads, genome_of, read_binned
@@ -26,21 +26,21 @@ _FLAT_GC = 50
 class Counts:
     genome: Genome
     arrivals: list[Arrival]
-    columns: dict[str, tuple[Binned, Array]]
-    gc: Array | None
-    mappability: Array | None
+    columns: dict[str, tuple[Binned, Ints]]
+    gc: Bytes | None
+    mappability: Bytes | None
     source: str  # of the GC
     is_fasta: bool
 
 
-def _spread_out(table: Binned, values: Array, genome: Genome) -> Array:
+def _spread_out(table: Binned, values: Numbers, genome: Genome) -> Floats:
     rows, bins = table.bins_on(genome)
     track = np.full(genome.bins, np.nan)
     track[bins] = values[rows]
     return track
 
 
-def _annotation(name: str, file: Location | None, tables: list[Binned], genome: Genome) -> Array | None:
+def _annotation(name: str, file: Location | None, tables: list[Binned], genome: Genome) -> Floats | None:
     for table in [read_binned(file)] if file else tables:
         if name in table.annotations or (file and len(table.samples) == 1):
             values = table.annotations[name] if name in table.annotations else next(iter(table.samples.values()))

@@ -113,7 +113,7 @@ def _normal_of(request: Request, known: dict[str, str]) -> str | None:
 
 
 def enrol(stored: list[Sample], arrivals: list[Arrival], job: Job, failed: set[str]) -> list[Sample]:
-    """The manifest with this run's samples in it. Sex, purity and tumour apply to them, or to all if it was given none."""
+    """The manifest with this run's samples in it. Sex, purity and tumour apply to them, or to all if there are none."""
     settings, samples = job.settings, {sample.name: sample for sample in stored}
     sources = [str(split_index(request.path)[0]) for request in job.requests]
     known = {source: request.name or source for source, request in zip(sources, job.requests, strict=True)}

@@ -14,7 +14,8 @@ from cnvscale.methods.segment.tiling import segments_at, tile
 from cnvscale.methods.tumour.purity import Purity
 from cnvscale.pipeline.analyse import Analysis
 from cnvscale.pipeline.runner import Runner
-from cnvscale.pipeline.tracks import SPAN, Reader
+from cnvscale.pipeline.tracks import Reader
+from cnvscale.store.panels import SPAN
 
 _CELLS_PER_TASK = 10_000  # samples times sites, each of which is tried with 51 biases
 _MOST_FITTED = 100

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array, union
+from cnvscale.arrays import Ints, union
 from cnvscale.contigs import Roles, roles_of
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome
@@ -32,8 +32,8 @@ class Prepared:
     fasta: Fasta | None
     arrivals: list[Arrival]
     counts: counts.Counts | None
-    regions: Array
-    excluded: Array
+    regions: Ints
+    excluded: Ints
     genes: Regions | None
     panel: tuple[Store, StoredPanel] | None
     roles: Roles

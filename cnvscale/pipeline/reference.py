@@ -4,8 +4,9 @@ import threading
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Bytes, Ints
 from cnvscale.contigs import is_accessory
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
@@ -18,7 +19,7 @@ from cnvscale.store.store import Store
 
 
 def check_contigs(
-    label: object, names: Sequence[str], lengths: Array, needed: Array, other: Fasta | Genome, other_label: object
+    label: object, names: Sequence[str], lengths: Ints, needed: Ints, other: Fasta | Genome, other_label: object
 ) -> None:
     """Shared contigs must agree in length, and the needed ones must be there, unless they are never called."""
     found = match_names(names, other.names)
@@ -37,19 +38,19 @@ def check_contigs(
         raise CnvscaleError(f"{label}: has data on {called[0]}, which {other_label} lacks; {cure}")
 
 
-def contigs_in(fasta: Fasta, genome: Genome) -> Array:
+def contigs_in(fasta: Fasta, genome: Genome) -> Ints:
     """For each contig of the genome, that of the FASTA, or -1."""
     found = match_names(genome.names, fasta.names)
     return np.where((found >= 0) & (fasta.lengths[found] >= genome.lengths), found, -1)
 
 
-def write_annotations(store: Store, block: int, gc: Array, mappability: Array | None = None) -> Array:
+def write_annotations(store: Store, block: int, gc: Bytes, mappability: Bytes | None = None) -> NDArray[np.uint32]:
     """Gives the checksums."""
     tracks = {"bin_gc": gc} | ({} if mappability is None else {"bin_mappability": mappability})
     return store.write_chunks(None, block, tracks)
 
 
-def gc_of(fasta: Fasta, genome: Genome, found: Array, start: int, stop: int) -> Array:
+def gc_of(fasta: Fasta, genome: Genome, found: Ints, start: int, stop: int) -> Bytes:
     contigs, first, last = genome.pieces(start, stop)
     starts = first * genome.bin_size - genome.shifts[contigs]
     stops = np.minimum(last * genome.bin_size - genome.shifts[contigs], genome.lengths[contigs])
@@ -58,13 +59,13 @@ def gc_of(fasta: Fasta, genome: Genome, found: Array, start: int, stop: int) -> 
     return gc
 
 
-def _gc_block(context: tuple[Store, Fasta, Array], block: int) -> Array:
+def _gc_block(context: tuple[Store, Fasta, Ints], block: int) -> NDArray[np.uint32]:
     store, fasta, found = context
     return write_annotations(store, block, gc_of(fasta, store.genome, found, *store.blocks[block]))
 
 
 def record_reference(
-    store: Store, key: str, source: str, blocks: list[Array], *, is_fasta: bool = False
+    store: Store, key: str, source: str, blocks: list[NDArray[np.uint32]], *, is_fasta: bool = False
 ) -> ReferenceSummary:
     summary = ReferenceSummary(key, source, np.array(blocks), is_fasta)
     store.put("reference", summary)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Flags, Ints, Records
 from cnvscale.contigs import is_accessory
 from cnvscale.errors import CnvscaleError
 from cnvscale.pipeline.job import Job
@@ -36,7 +36,7 @@ class Input:
 class Plan:
     alignments: Alignments
     rules: Rules
-    ranges: list[Array]  # per block
+    ranges: list[Ints]  # per block
     checksums: dict[str, str]
 
 
@@ -52,7 +52,7 @@ def plan(context: tuple[Store, int, bool], given: Input) -> Plan:
 
 
 def write_block(
-    store: Store, sample: Sample, block: int, counts: Array, totals: dict[str, int], inserts: Array, rows: Array
+    store: Store, sample: Sample, block: int, counts: Ints, totals: dict[str, int], inserts: Ints, rows: Records
 ) -> BlockSummary:
     genome, (start, stop) = store.genome, store.blocks[block]
     checksums = store.write_chunks(sample.row, block, dict(zip(SAMPLE_TRACKS, counts, strict=True)))
@@ -71,7 +71,7 @@ def write_block(
     return summary
 
 
-def scan_block(context: tuple[Store, Sample, Alignments, Rules], job: tuple[int, Array]) -> BlockSummary:
+def scan_block(context: tuple[Store, Sample, Alignments, Rules], job: tuple[int, Ints]) -> BlockSummary:
     (store, sample, alignments, rules), (block, ranges) = context, job
     scan = Scan(alignments, rules, *store.blocks[block])
     for first, last in ranges.tolist():
@@ -84,7 +84,7 @@ def _finished_block(context: tuple[Store, Sample], block: int) -> BlockSummary:
     return records.build(BlockSummary, store.required(f"scans/{sample.fingerprint}/{block}"))
 
 
-def summarise(store: Store, sample: Sample, blocks: list[BlockSummary], outward: Array | None = None) -> ScanSummary:
+def summarise(store: Store, sample: Sample, blocks: list[BlockSummary], outward: Flags | None = None) -> ScanSummary:
     genome = store.genome
     has_reads = np.zeros(len(genome.names), bool)
     window_reads = np.zeros(-(-genome.bins // genome.tile), np.int64)

@@ -72,7 +72,8 @@ class Reader:
         return max(start - halo, int(genome.offsets[first])), min(stop + halo, int(genome.offsets[last + 1]))
 
     def edges(self, start: int, stop: int) -> Ints:
-        return np.r_[self.store.genome.pieces(start, stop)[1], stop] - start
+        edges: Ints = np.r_[self.store.genome.pieces(start, stop)[1], stop] - start
+        return edges
 
     def bins(self, start: int, stop: int, *, mapq: bool = False) -> Bins:
         low, high = self.widened(start, stop, masks.halo(self._weights, self._typical))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cnvscale.arrays import Array, quotient, spread
+from cnvscale.arrays import Ints, Records, quotient, spread
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.events.evidence import CLIP, PAIR
 from cnvscale.methods.normalise.model import Model
@@ -13,7 +13,7 @@ _MOST_READS = 40
 _MOST_MASKED = 4  # a point is drawn if one bin in so many is usable
 
 
-def profile_of(found: Measured, edges: Array) -> Profile:
+def profile_of(found: Measured, edges: Ints) -> Profile:
     """The arrays are shaped to fit the edges, of which there may be a row for each locus."""
     observed, expected, bins, reads, mapq = (
         v.reshape(np.diff(edges).shape) for v in (*found.sums, found.reads, found.mapq_sum)
@@ -24,12 +24,12 @@ def profile_of(found: Measured, edges: Array) -> Profile:
     )
 
 
-def profile(reader: Reader, model: Model, edges: Array) -> Profile:
+def profile(reader: Reader, model: Model, edges: Ints) -> Profile:
     """Depth and MAPQ between edges, which are in bins."""
     return profile_of(reader.measure(np.column_stack([edges[:-1], edges[1:]]), model, mapq=True), edges)
 
 
-def junction_reads(reader: Reader, rows: Array, calls: Array) -> Array:
+def junction_reads(reader: Reader, rows: Records, calls: Records) -> Records:
     """A few split reads and discordant pairs that end near each call's edges."""
     rows = rows[
         (rows["kind"] != CLIP) & ((rows["kind"] != PAIR) | (rows["size"] > reader.library.limits[rows["group"], 0]))
@@ -52,7 +52,7 @@ def junction_reads(reader: Reader, rows: Array, calls: Array) -> Array:
     return found
 
 
-def locus_reads(reader: Reader, calls: Array, start: int, stop: int) -> Array:
+def locus_reads(reader: Reader, calls: Records, start: int, stop: int) -> Records:
     """The junction reads at the edges of a range of bins, and of the calls around it."""
     size = reader.store.genome.bin_size
     rows = reader.store.read_rows(*reader.widened(start, stop, stop - start + 1000), reader.sample)

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Array, Flags, Ints, Records, covered
+from cnvscale.arrays import Bytes, Flags, Ints, Records, covered
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import Filter, is_gain
 from cnvscale.methods.events.evidence import ROW
@@ -16,11 +16,12 @@ from cnvscale.output.view import CohortView, SampleView, genes_of, locus_edges, 
 from cnvscale.pipeline.joint import Called
 from cnvscale.pipeline.reference import contigs_in
 from cnvscale.pipeline.runner import Runner
-from cnvscale.pipeline.tracks import SPAN, Measured, concatenate
+from cnvscale.pipeline.tracks import Measured, concatenate
 from cnvscale.pipeline.views import junction_reads, profile_of
 from cnvscale.reads.fasta import Fasta
 from cnvscale.storage import Location
 from cnvscale.store.contents import Fit, SampleResult
+from cnvscale.store.panels import SPAN
 from cnvscale.store.store import Store
 
 _COHORT_ENDINGS = ("cnv.vcf.gz", "cnv.vcf.gz.tbi", "cnv.vcf.gz.csi", "copy_number.tsv", "qc.tsv", "report.html")
@@ -39,7 +40,7 @@ class Destination:
         """Which calls, sites or segments reach into the regions that were asked for."""
         return (covered(self.regions, rows["start"], rows["end"]) > 0) | (len(self.regions) == 0)
 
-    def bases(self, calls: Array) -> dict[int, str]:
+    def bases(self, calls: Records) -> dict[int, str]:
         genome, flat = self.store.genome, vcf.anchors(calls, self.store.genome)
         if self.fasta is None:
             return dict.fromkeys(flat.tolist(), "N")
@@ -55,11 +56,11 @@ class Drawing:
     overview: Measured
     loci: Measured
     segments: Measured
-    reads: Array
+    reads: Records
     bases: dict[int, str]
 
 
-def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Array, Records]) -> Drawing:
+def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Ints, Records]) -> Drawing:
     (destination, called), ((start, stop), drawn, segments) = context, job
     reader, genome = called.reader, called.reader.store.genome
     grid, loci = genome.grid(start, stop, overview_step(genome)), locus_edges(called.calls[drawn], genome)
@@ -75,8 +76,8 @@ def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Array,
 
 
 def write_files(
-    context: tuple[Destination, Called], job: tuple[Array, Records, list[Drawing]]
-) -> tuple[dict[str, Any], Array]:
+    context: tuple[Destination, Called], job: tuple[Ints, Records, list[Drawing]]
+) -> tuple[dict[str, Any], Bytes]:
     (destination, called), (drawn, segments, parts) = context, job
     reader, genome, calls = called.reader, destination.store.genome, called.calls
     sample = reader.sample
@@ -109,7 +110,7 @@ def write_files(
     return measures, report.heatmap_row(view)
 
 
-def write_sample(runner: Runner, destination: Destination, called: Called) -> tuple[dict[str, Any], Array]:
+def write_sample(runner: Runner, destination: Destination, called: Called) -> tuple[dict[str, Any], Bytes]:
     """Gives its QC measures, and its row of the cohort's heatmap."""
     genome, name = destination.store.genome, called.reader.sample.name
     segments, calls = called.segments, called.calls
@@ -132,7 +133,7 @@ def write_cohort(
     sites: Records,
     table: Records,
     measures: list[dict[str, Any]],
-    heatmap: Array,
+    heatmap: Bytes,
 ) -> None:
     genome = destination.store.genome
     view = CohortView(

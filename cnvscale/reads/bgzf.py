@@ -9,7 +9,7 @@ import deflate
 import numpy as np
 from deflate import _deflate
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Bytes
 from cnvscale.jit import kernel
 from cnvscale.reads.binary import u16, u32
 
@@ -39,7 +39,7 @@ def decompressor() -> Iterator[Any]:
 
 
 @kernel
-def block_size(data: Array, at: int) -> int:
+def block_size(data: Bytes, at: int) -> int:
     """The size of the block that starts here; 0 if the data ends inside it; -1 if no block starts here."""
     if at + 12 > len(data):
         return 0

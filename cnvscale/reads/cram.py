@@ -11,8 +11,9 @@ from typing import Any
 
 import numpy as np
 import pysam.libchtslib as libchtslib
+from numpy.typing import NDArray
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Bytes
 from cnvscale.jit import kernel
 
 EOF_CONTAINERS = {
@@ -55,7 +56,9 @@ _parse_format(_format, _OPTIONS)
 
 
 @kernel
-def _decode(read: Any, copy: Any, file: int, header: int, record: Array, out: Array) -> tuple[int, int]:
+def _decode(
+    read: Any, copy: Any, file: int, header: int, record: NDArray[np.uint32], out: NDArray[np.uint32]
+) -> tuple[int, int]:
     """Write records in BAM's layout until a batch is full. `record` is htslib's bam1_t, as 32-bit words."""
     at = 0
     while at < _BATCH:
@@ -91,7 +94,7 @@ def header_text(path: str) -> bytes:
         return _header_text(_opened(path, stack)[1]) or b""
 
 
-def bam_records(path: str, buffer: Array) -> Generator[int, None, None]:
+def bam_records(path: str, buffer: Bytes) -> Generator[int, None, None]:
     """Fill the byte buffer with one batch of whole records after another, and give the size of each."""
     with ExitStack() as stack:
         file, header = _opened(path, stack)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Array, running_total, union
+from cnvscale.arrays import Bytes, Ints, running_total, union
 from cnvscale.errors import CnvscaleError
 from cnvscale.jit import kernel
 from cnvscale.methods.normalise.masks import NO_GC
@@ -22,7 +22,7 @@ _BLANK = bytes(range(33))
 
 
 @kernel
-def _count_gc(data: Array, pieces: Array, bin_size: int, out: Array) -> bool:
+def _count_gc(data: Bytes, pieces: Ints, bin_size: int, out: Bytes) -> bool:
     """A piece: where its contig's first base would lie in the data, first and last base, bases and bytes a line,
     and its first bin in `out`. False if the bytes are not the bases that the index promises.
     """
@@ -55,16 +55,16 @@ class Fasta:
     size: int
     stamp: str
     names: list[str]
-    layout: Array  # per contig, as in a .fai: length, offset, bases a line, bytes a line
-    blocks: Array | None  # if bgzipped, as in a .gzi: each block's offset in the file and in the text
+    layout: Ints  # per contig, as in a .fai: length, offset, bases a line, bytes a line
+    blocks: Ints | None  # if bgzipped, as in a .gzi: each block's offset in the file and in the text
 
     @property
-    def lengths(self) -> Array:
+    def lengths(self) -> Ints:
         return self.layout[:, 0]
 
-    def _offset(self, contigs: Array, positions: Array) -> Array:
+    def _offset(self, contigs: Ints, positions: Ints) -> Ints:
         _, offset, line, width = self.layout[contigs].T
-        result: Array = offset + positions // line * width + positions % line
+        result: Ints = offset + positions // line * width + positions % line
         return result
 
     def _read(self, start: int, stop: int) -> bytes:
@@ -79,7 +79,7 @@ class Fasta:
             raise self._stale() from None
         return text[start - self.blocks[first, 1] : stop - self.blocks[first, 1]]
 
-    def _gather(self, starts: Array, stops: Array) -> tuple[Array, Array]:
+    def _gather(self, starts: Ints, stops: Ints) -> tuple[Bytes, Ints]:
         """The bytes of many ranges in few requests, and where each range starts among them."""
         near = 1 << 16 if self.file.remote or self.blocks is not None else 1 << 12
         if self.file.remote and self.size < _SMALL:
@@ -97,7 +97,7 @@ class Fasta:
             f"{self.file}: the text does not fit its index, or its lines differ in length; run samtools faidx on it"
         )
 
-    def count_gc(self, contigs: Array, starts: Array, stops: Array, bins: Array, bin_size: int, out: Array) -> None:
+    def count_gc(self, contigs: Ints, starts: Ints, stops: Ints, bins: Ints, bin_size: int, out: Bytes) -> None:
         """Put the GC percentage of stretches of contigs into `out`, each from its bin on."""
         if not len(contigs):
             return
@@ -108,7 +108,7 @@ class Fasta:
         if (data[places[starts == 0]] != ord("\n")).any() or not _count_gc(data, pieces, bin_size, out):
             raise self._stale()
 
-    def bases(self, contigs: Array, positions: Array) -> str:
+    def bases(self, contigs: Ints, positions: Ints) -> str:
         """One base at each place, as VCF allows it: A, C, G, T or N."""
         bases = np.full(len(contigs), ord("N"), np.uint8)
         # In batches, since nearby places are fetched with all that lies between them.

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Ints
 from cnvscale.errors import CnvscaleError
 from cnvscale.reads import bgzf
 from cnvscale.storage import Location
@@ -24,7 +24,7 @@ _SORT = "sort it by coordinate (samtools sort) and index it"
 @dataclass(frozen=True)
 class Header:
     names: list[str]
-    lengths: Array
+    lengths: Ints
     groups: list[str]
     sample: str | None
     checksums: dict[str, str]  # M5, by contig; kept for CRAM alone

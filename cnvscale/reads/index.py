@@ -11,7 +11,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array, run_starts
+from cnvscale.arrays import Bytes, Ints, run_starts
 from cnvscale.jit import kernel
 from cnvscale.reads.binary import i32, i64, u32
 
@@ -25,13 +25,13 @@ class BadIndexError(Exception):
 
 @dataclass(frozen=True)
 class Index:
-    start_keys: Array
-    start_offsets: Array  # every read that reaches the key or beyond lies at or after this offset
-    stop_keys: Array
-    stop_offsets: Array  # every read that starts before the key lies before this offset; one more than keys
-    contigs: Array  # those that have reads
+    start_keys: Ints
+    start_offsets: Ints  # every read that reaches the key or beyond lies at or after this offset
+    stop_keys: Ints
+    stop_offsets: Ints  # every read that starts before the key lies before this offset; one more than keys
+    contigs: Ints  # those that have reads
 
-    def ranges(self, starts: Array, stops: Array) -> Array:
+    def ranges(self, starts: Ints, stops: Ints) -> Ints:
         """For intervals of keys, the intervals of offsets that hold their reads."""
         first = np.searchsorted(self.start_keys, starts, side="right") - 1
         last = np.searchsorted(self.stop_keys, stops)
@@ -39,7 +39,7 @@ class Index:
 
 
 @kernel
-def _read_bins(data: Array, at: int, contigs: int, shift: int, depth: int, is_csi: bool, out: Array) -> int:
+def _read_bins(data: Bytes, at: int, contigs: int, shift: int, depth: int, is_csi: bool, out: Ints) -> int:
     """Fill a row per bin: key, least offset of a read that reaches it, first and last offset. -1 if malformed."""
     rows, size = 0, len(data)
     for contig in range(contigs):

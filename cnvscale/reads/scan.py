@@ -4,7 +4,7 @@ from contextlib import closing
 
 import numpy as np
 
-from cnvscale.arrays import Array, union
+from cnvscale.arrays import Ints, Records, union
 from cnvscale.contigs import accessory
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import BIN_SIZE, Genome, match_names
@@ -32,7 +32,7 @@ def rules_for(header: Header, genome: Genome, min_mapq: int) -> Rules:
     )
 
 
-def byte_ranges(index: Index, rules: Rules, genome: Genome, blocks: list[tuple[int, int]]) -> list[Array]:
+def byte_ranges(index: Index, rules: Rules, genome: Genome, blocks: list[tuple[int, int]]) -> list[Ints]:
     """For each range of bins, the intervals of file offsets that hold its reads."""
     in_file = np.full(len(genome.names), -1)
     known = index.contigs[rules.contigs[index.contigs, 0] >= 0]
@@ -68,7 +68,7 @@ class Scan:
         return dict(zip(TOTALS, self.tally.state.tolist(), strict=False))
 
     @property
-    def rows(self) -> Array:
+    def rows(self) -> Records:
         """Clips near the block's edges are all kept, as reads of the next block may share them."""
         rows = np.empty(self.tally.state[walker.ROWS], evidence.ROW)
         for name, column in zip(_COLUMNS, self.tally.rows.T, strict=True):

@@ -1,6 +1,6 @@
 """The optional fields of a BAM record, for kernels. Nothing at or past `end` is read."""
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Bytes
 from cnvscale.jit import helper
 from cnvscale.reads.binary import hash_until, u16, u32
 
@@ -22,7 +22,7 @@ def _width(kind: int) -> int:
 
 
 @helper
-def find_tag(data: Array, at: int, end: int, tag: int) -> int:
+def find_tag(data: Bytes, at: int, end: int, tag: int) -> int:
     """Where the tag's value starts, with at least its first byte in bounds; -1 if it is absent."""
     while at + 4 <= end:
         if u16(data, at) == tag:
@@ -43,7 +43,7 @@ def find_tag(data: Array, at: int, end: int, tag: int) -> int:
 
 
 @helper
-def _number(data: Array, at: int, end: int) -> tuple[int, int]:
+def _number(data: Bytes, at: int, end: int) -> tuple[int, int]:
     value = 0
     while at < end and 48 <= data[at] <= 57:
         value = min(value * 10 + data[at] - 48, 1 << 32)
@@ -52,7 +52,7 @@ def _number(data: Array, at: int, end: int) -> tuple[int, int]:
 
 
 @helper
-def next_alignment(data: Array, at: int, end: int) -> tuple[int, int, int, int, bool, int, int, int]:
+def next_alignment(data: Bytes, at: int, end: int) -> tuple[int, int, int, int, bool, int, int, int]:
     """Read one entry of an SA tag, such as `chr1,1001,+,50S100M,60,0;`.
 
     Gives where the next entry starts (-1 if this one is not whole), the hash of the contig's name, the start and

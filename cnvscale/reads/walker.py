@@ -5,7 +5,7 @@ Every length comes from the file, so each is checked against its buffer before i
 
 from typing import Any, NamedTuple
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Bytes, Flags, Ints
 from cnvscale.jit import helper, kernel
 from cnvscale.methods.events.evidence import CLIP, LEFT, MAX_INSERT, MAX_SIZE, OUTWARD_STEP, PAIR, RIGHT, SPLIT
 from cnvscale.reads.bgzf import MAX_BLOCK, block_size
@@ -34,12 +34,12 @@ _DELETE, _SKIP, _SOFT, _HARD = 2, 3, 4, 5
 class Rules(NamedTuple):
     """What the kernels know about one file."""
 
-    contigs: Array  # per contig: flat position of its first base (-1: not in the store), length, whether accessory
-    contig_names: Array
-    limits: Array  # per read group: pairs with longer inserts are kept; 0: pairs tell nothing
-    outward: Array  # per read group: its pairs face outward, as mate pairs do
+    contigs: Ints  # per contig: flat position of its first base (-1: not in the store), length, whether accessory
+    contig_names: Ints
+    limits: Ints  # per read group: pairs with longer inserts are kept; 0: pairs tell nothing
+    outward: Flags  # per read group: its pairs face outward, as mate pairs do
     any_outward: bool
-    group_names: Array
+    group_names: Ints
     shortest_limit: int
     insert_mask: int  # inserts are tallied where position & mask is 0, which spares most searches for the RG tag
     min_mapq: int
@@ -50,10 +50,10 @@ class Tally(NamedTuple):
 
     start: int
     stop: int
-    counts: Array  # per 100 bp: reads, ambiguous reads, MAPQ sum
-    inserts: Array
-    rows: Array  # in the order of evidence.ROW
-    state: Array
+    counts: Ints  # per 100 bp: reads, ambiguous reads, MAPQ sum
+    inserts: Ints
+    rows: Ints  # in the order of evidence.ROW
+    state: Ints
 
 
 class Read(NamedTuple):
@@ -91,7 +91,7 @@ def _fragment(start: int, mate_start: int) -> int:
 
 
 @helper
-def _read_group(data: Array, at: int, end: int, names: Array) -> int:
+def _read_group(data: Bytes, at: int, end: int, names: Ints) -> int:
     if names.shape[1] < 2:
         return 0
     at = find_tag(data, at, end, RG + 0)
@@ -99,7 +99,7 @@ def _read_group(data: Array, at: int, end: int, names: Array) -> int:
 
 
 @helper
-def _note_splits(data: Array, read: Read, rules: Rules, tally: Tally) -> None:
+def _note_splits(data: Bytes, read: Read, rules: Rules, tally: Tally) -> None:
     """A junction to each alignment of the SA tag that continues this one in the read."""
     at = find_tag(data, read.tags, read.tags_end, SA + 0)
     if at < 0 or data[at - 1] != 90:
@@ -139,7 +139,7 @@ def _note_splits(data: Array, read: Read, rules: Rules, tally: Tally) -> None:
 
 
 @helper
-def _longest_part(data: Array, cigar: int, operations: int) -> tuple[int, int]:
+def _longest_part(data: Bytes, cigar: int, operations: int) -> tuple[int, int]:
     """Of a read with long deletions: the middle of the longest part between them, from its start; and their length."""
     at = begin = best = middle = deleted = 0
     for i in range(operations + 1):
@@ -154,7 +154,7 @@ def _longest_part(data: Array, cigar: int, operations: int) -> tuple[int, int]:
 
 
 @helper
-def _note_deletions(data: Array, read: Read, rules: Rules, tally: Tally) -> None:
+def _note_deletions(data: Bytes, read: Read, rules: Rules, tally: Tally) -> None:
     """Some aligners write a deletion into the CIGAR, where others split the read."""
     shift, at = rules.contigs[read.contig, 0], read.start
     for i in range(read.operations):
@@ -168,7 +168,7 @@ def _note_deletions(data: Array, read: Read, rules: Rules, tally: Tally) -> None
 
 
 @helper
-def _note_pair(data: Array, read: Read, insert: int, rules: Rules, tally: Tally) -> None:
+def _note_pair(data: Bytes, read: Read, insert: int, rules: Rules, tally: Tally) -> None:
     mate = read.mate_contig
     same_contig = mate == read.contig
     reverse, mate_reverse = read.flag & _REVERSE != 0, read.flag & _MATE_REVERSE != 0
@@ -199,7 +199,7 @@ def _note_pair(data: Array, read: Read, insert: int, rules: Rules, tally: Tally)
 
 
 @helper
-def _note_junctions(data: Array, read: Read, odd_pair: bool, insert: int, rules: Rules, tally: Tally) -> None:
+def _note_junctions(data: Bytes, read: Read, odd_pair: bool, insert: int, rules: Rules, tally: Tally) -> None:
     shift = rules.contigs[read.contig, 0]
     if (shift + read.start) // 100 != tally.state[ROWS_BIN]:
         tally.state[ROWS_BIN], tally.state[ROWS_IN_BIN] = (shift + read.start) // 100, 0
@@ -218,7 +218,7 @@ def _note_junctions(data: Array, read: Read, odd_pair: bool, insert: int, rules:
 
 
 @kernel
-def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[int, int]:
+def walk(data: Bytes, at: int, end: int, rules: Rules, tally: Tally) -> tuple[int, int]:
     """Tally the whole records between two offsets. Gives a status, and the offset of the first record left."""
     contigs, counts, state = rules.contigs, tally.counts, tally.state
     while at + 4 <= end:
@@ -313,7 +313,7 @@ def walk(data: Array, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
 
 @kernel
 def inflate_and_walk(
-    piece: Array, base: int, first: int, last: int, buffer: Array, gunzip: Any, handle: int, rules: Rules, tally: Tally
+    piece: Bytes, base: int, first: int, last: int, buffer: Bytes, gunzip: Any, handle: int, rules: Rules, tally: Tally
 ) -> int:
     """Tally the records between two virtual offsets, as far as this piece of the file, which starts at `base`, goes.
 

@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pysam
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Flags, Floats
 
 Sequences = dict[str, bytes]
 _COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
@@ -134,9 +134,10 @@ def _sequence(
     starts = rng.integers(max(len(bases), 1), size=count)
     starts, lengths = starts[starts + lengths <= len(bases)], lengths[starts + lengths <= len(bases)]
 
-    def share(flags: Array) -> Array:
+    def share(flags: Flags) -> Floats:
         totals = np.r_[0, np.cumsum(flags)]
-        return (totals[starts + lengths] - totals[starts]) / lengths
+        shares: Floats = (totals[starts + lengths] - totals[starts]) / lengths
+        return shares
 
     gc = share((codes == ord("G")) | (codes == ord("C")))
     chance = (1 - library.gc_bias) ** (((gc - 0.41) / 0.15) ** 2)

@@ -3,7 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from cnvscale.arrays import Array
+import numpy as np
+from numpy.typing import NDArray
+
+from cnvscale.arrays import Flags, Ints, Records
 from cnvscale.methods.normalise.model import Model
 from cnvscale.methods.tumour.purity import Purity
 
@@ -31,24 +34,24 @@ class Sample:
 class BlockSummary:
     """With the block's junction rows, this is its completion record, written after its chunks."""
 
-    checksums: Array  # CRC-32 of the chunk of each track
+    checksums: NDArray[np.uint32]  # CRC-32 of the chunk of each track
     totals: dict[str, int]
-    inserts: Array
-    contigs: Array  # those that have reads here
+    inserts: Ints
+    contigs: Ints  # those that have reads here
     first_window: int
-    window_reads: Array
+    window_reads: Ints
 
 
 @dataclass(frozen=True)
 class ScanSummary:
     """A sample's completion record, written after those of all its blocks."""
 
-    checksums: Array
+    checksums: NDArray[np.uint32]
     totals: dict[str, int]  # empty for a count table
-    inserts: Array
-    outward: Array  # per read group
-    has_reads: Array
-    window_reads: Array
+    inserts: Ints
+    outward: Flags  # per read group
+    has_reads: Flags
+    window_reads: Ints
 
     @property
     def read_length(self) -> float:
@@ -63,7 +66,7 @@ class ScanSummary:
 class ReferenceSummary:
     fingerprint: str
     source: str
-    checksums: Array  # per block and reference track; none where there is neither GC nor mappability
+    checksums: NDArray[np.uint32]  # per block and reference track; none where there is neither GC nor mappability
     is_fasta: bool  # whether the source is one
 
     @property
@@ -80,7 +83,7 @@ class Fit:
     """All that turns a sample's raw bins into a track."""
 
     model: Model
-    masked: Array  # bin intervals that were excluded
+    masked: Ints  # bin intervals that were excluded
     bias: str  # the name of the panel that applies; empty if none
 
 
@@ -88,8 +91,8 @@ class Fit:
 class SampleResult:
     fingerprint: str
     fit: Fit
-    calls: Array
-    segments: Array
+    calls: Records
+    segments: Records
     purity: Purity
     otsu: dict[str, Any]  # threshold, normal level and histogram
     about: dict[str, Any]  # version, settings and reference

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from numcodecs import Blosc
-
-from cnvscale.arrays import Array
+from numpy.typing import NDArray
 
 FORMAT = 2
 
@@ -47,7 +46,7 @@ def chunk_key(name: str, row: int | None, block: int) -> str:
     return f"{name}/c/{block}" if row is None else f"{name}/c/{row}/{block}"
 
 
-def encode_chunk(name: str, values: Array, size: int) -> bytes:
+def encode_chunk(name: str, values: NDArray[np.integer[Any]], size: int) -> bytes:
     """Tracks are encoded here, not by zarr, whose overhead per chunk would be a tenth of the scan."""
     variable = VARIABLES[name]
     chunk = np.full(size, variable.fill, variable.dtype)
@@ -55,12 +54,15 @@ def encode_chunk(name: str, values: Array, size: int) -> bytes:
     return bytes(_CODEC.encode(chunk))
 
 
-def decode_chunk(name: str, data: bytes) -> Array:
+def decode_chunk(name: str, data: bytes) -> NDArray[Any]:
     return np.frombuffer(_CODEC.decode(data), VARIABLES[name].dtype)
 
 
 def documents(
-    values: Mapping[str, Array], empty: Mapping[str, tuple[int, ...]], block: int, groups: Mapping[str, dict[str, Any]]
+    values: Mapping[str, NDArray[Any]],
+    empty: Mapping[str, tuple[int, ...]],
+    block: int,
+    groups: Mapping[str, dict[str, Any]],
 ) -> dict[str, bytes]:
     """The files of some groups, of arrays with their values, and of tracks of a shape that tasks will fill."""
     import zarr  # only writers of the layout need it

@@ -9,8 +9,9 @@ from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Records
 from cnvscale.errors import CnvscaleError, DamagedStoreError
 from cnvscale.genome import Genome
 from cnvscale.methods.events.evidence import read_places
@@ -34,7 +35,7 @@ class Store:
     def blocks(self) -> list[tuple[int, int]]:
         return [(at, min(at + self.block, self.genome.bins)) for at in range(0, self.genome.bins, self.block)]
 
-    def put(self, name: str, value: Any, **extra: Array) -> None:
+    def put(self, name: str, value: Any, **extra: NDArray[np.generic]) -> None:
         fields = records.flatten(value) if dataclasses.is_dataclass(value) else value
         file, data = self.root / "records" / name, records.pack(fields | extra)
         file.write(data)
@@ -84,7 +85,9 @@ class Store:
     def finished_blocks(self, sample: Sample) -> set[int]:
         return {int(name) for name in (self.root / "records/scans" / sample.fingerprint).names() if name.isdigit()}
 
-    def write_chunks(self, row: int | None, block: int, tracks: Mapping[str, Array]) -> Array:
+    def write_chunks(
+        self, row: int | None, block: int, tracks: Mapping[str, NDArray[np.integer[Any]]]
+    ) -> NDArray[np.uint32]:
         """Gives their checksums."""
         files = {schema.chunk_key(n, row, block): schema.encode_chunk(n, v, self.block) for n, v in tracks.items()}
         self.root.write_all(files)
@@ -93,12 +96,14 @@ class Store:
             recent.keep(self.root / key, checksum, data)
         return checksums
 
-    def read_tracks(self, start: int, stop: int, sample: Sample, checksums: Mapping[str, Array]) -> dict[str, Array]:
+    def read_tracks(
+        self, start: int, stop: int, sample: Sample, checksums: Mapping[str, NDArray[np.uint32]]
+    ) -> dict[str, NDArray[Any]]:
         """A range of bins of the tracks, of the sample or of the reference, whose checksums are given."""
         names = list(checksums)
         blocks = range(start // self.block, (stop - 1) // self.block + 1)
 
-        def read(job: tuple[str, int]) -> Array:
+        def read(job: tuple[str, int]) -> NDArray[Any]:
             name, block = job
             ours = name in SAMPLE_TRACKS
             key = schema.chunk_key(name, sample.row if ours else None, block)
@@ -112,7 +117,7 @@ class Store:
         chunks = self.root.each(read, [(name, block) for name in names for block in blocks])
         return {name: np.concatenate([next(chunks) for _ in blocks]) for name in names}
 
-    def read_rows(self, start: int, stop: int, sample: Sample) -> Array:
+    def read_rows(self, start: int, stop: int, sample: Sample) -> Records:
         """The junction rows of the reads that start in a range of whole contigs."""
         names = [f"scans/{sample.fingerprint}/{i}" for i in range(start // self.block, (stop - 1) // self.block + 1)]
         rows = np.concatenate([fields["rows"] for fields in self.root.each(self.required, names)])
@@ -138,14 +143,14 @@ class Store:
         attributes = {"cnvscale_format": FORMAT, "cnvscale_version": VERSION, "bin_size": genome.bin_size}
         self.root.write_all(schema.documents(values, shapes, self.block, {"": attributes, "records": {}}))
 
-    def write_cohort(self, values: Mapping[str, Array], about: dict[str, Any]) -> None:
+    def write_cohort(self, values: Mapping[str, NDArray[Any]], about: dict[str, Any]) -> None:
         files = schema.documents({f"cohort/{name}": array for name, array in values.items()}, {}, 0, {"cohort": about})
         group = {"cohort/zarr.json": files.pop("cohort/zarr.json")}
         (self.root / "cohort").remove_folder()
         self.root.write_all(files)
         self.root.write_all(group)
 
-    def read_cohort(self) -> dict[str, Array]:
+    def read_cohort(self) -> dict[str, NDArray[Any]]:
         import zarr
 
         try:

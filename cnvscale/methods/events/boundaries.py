@@ -23,7 +23,7 @@ class Marks(NamedTuple):
 
     at: Ints
     side: Ints
-    count: Ints
+    fragments: Ints
 
 
 class Hits(NamedTuple):
@@ -37,7 +37,7 @@ def _strongest(calls: Records, name: str, marks: Marks, slack: int, genome: Geno
     low, high = (calls[name][:, None] + calls[f"{name}_range"] + [-slack, slack]).T
     call, mark = spread(np.searchsorted(marks.at, low), np.searchsorted(marks.at, high, side="right"))
     contig = genome.contig_of(marks.at - (marks.side == LEFT))
-    keys = contig << _COUNT_BITS | marks.count
+    keys = contig << _COUNT_BITS | marks.fragments
     ordered = np.sort(keys)
     as_strong = np.searchsorted(ordered, (contig[mark] + 1) << _COUNT_BITS) - np.searchsorted(ordered, keys[mark])
     chance = as_strong / 2 * (high - low)[call] / genome.lengths[contig[mark]].clip(_LEAST_CONTIG_BASES)
@@ -45,7 +45,7 @@ def _strongest(calls: Records, name: str, marks: Marks, slack: int, genome: Geno
     side = np.where(is_gain(calls) == (name == "start"), RIGHT, LEFT)
     fits = (marks.side[mark] == side[call]) & (contig[mark] == genome.contig_of(calls["start"])[call])
     good = np.flatnonzero(fits & (chance < _MAX_CHANCE))
-    good = good[best_of_each(call[good], -marks.count[mark[good]])]
+    good = good[best_of_each(call[good], -marks.fragments[mark[good]])]
     return Hits(call[good], mark[good], chance[good])
 
 
@@ -58,7 +58,7 @@ def snap_to_clips(calls: Records, rows: Records, genome: Genome) -> None:
     for name in "start", "end":
         call, pile, _ = _strongest(sharp, name, piles, _CLIP_SLACK, genome)
         sharp[name][call], sharp[f"{name}_range"][call] = piles.at[pile], 0
-        sharp["clips"][call] += piles.count[pile]
+        sharp["clips"][call] += piles.fragments[pile]
         sharp["sources"][call] |= Source.CLIPS.value
     widest = np.maximum(np.ptp(sharp["start_range"], axis=1), np.ptp(sharp["end_range"], axis=1))
     sharp["precise"] = widest <= _PRECISE_BASES

@@ -1,8 +1,11 @@
 """What the scan keeps of split, clipped and discordant reads, and the insert sizes that define a discordant one."""
 
-import numpy as np
+from typing import Any
 
-from cnvscale.arrays import Array, Flags, Ints, Records, run_starts
+import numpy as np
+from numpy.typing import NDArray
+
+from cnvscale.arrays import Flags, Ints, Records, run_starts
 
 SPLIT, PAIR, CLIP = range(3)
 # The side of a break on which the aligned bases lie. A deletion joins a LEFT end to a later RIGHT end.
@@ -30,10 +33,11 @@ ROW = np.dtype(
 
 def read_places(rows: Records) -> Ints:
     """A base of each read. One that ends with its contig leaves the reference at the next one's first position."""
-    return rows["here"] - (rows["side"] == LEFT)
+    places: Ints = rows["here"] - (rows["side"] == LEFT)
+    return places
 
 
-def clip_piles(rows: Array) -> tuple[Array, Array]:
+def clip_piles(rows: Records) -> tuple[Ints, Ints]:
     """For each clip, `2 * position + side` and the number of fragments that are clipped there."""
     keys = rows["here"] * 2 + rows["side"]
     distinct = np.unique(keys << 16 | rows["fragment"]) >> 16
@@ -46,7 +50,7 @@ def piled_clips(rows: Records) -> Ints:
     return np.sort(clips["here"][clip_piles(clips)[1] > 1])
 
 
-def without_lone_clips(rows: Array, start: int, stop: int) -> Array:
+def without_lone_clips(rows: Records, start: int, stop: int) -> Records:
     """Drop the clips between two flat positions that no other fragment shares."""
     clips = np.flatnonzero(rows["kind"] == CLIP)
     here = rows["here"][clips]
@@ -54,9 +58,10 @@ def without_lone_clips(rows: Array, start: int, stop: int) -> Array:
     return np.delete(rows, clips[lone])
 
 
-def histogram_quantiles(histogram: Array, shares: list[float]) -> Array:
+def histogram_quantiles(histogram: Ints, shares: list[float]) -> Ints:
     totals = np.cumsum(histogram)
-    return np.searchsorted(totals, np.array(shares) * totals[-1])
+    quantiles: Ints = np.searchsorted(totals, np.array(shares) * totals[-1])
+    return quantiles
 
 
 def _limits(histograms: Ints) -> Ints:
@@ -92,7 +97,7 @@ def library_sizes(histograms: Ints, outward: Flags) -> tuple[Ints, float]:
     return limits, float(limits[:, 1] @ pairs / max(pairs.sum(), 1))
 
 
-def distinct_per_group(groups: Array, fragments: Array, size: int) -> Array:
+def distinct_per_group(groups: Ints, fragments: NDArray[np.integer[Any]], size: int) -> Ints:
     """The number of different fragments in each group."""
     keys = np.sort(groups << 16 | fragments)
     return np.bincount(keys[run_starts(keys)] >> 16, minlength=size)

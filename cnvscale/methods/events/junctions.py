@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cnvscale.arrays import Array, Flags, Ints, Records, covered, run_starts, spread, union
+from cnvscale.arrays import Flags, Ints, Records, covered, run_starts, spread, union
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DELETION, DISPERSED, TANDEM, Source, new_calls, spans_of
 from cnvscale.methods.events.evidence import LEFT, PAIR, RIGHT, SPLIT, distinct_per_group, read_places
@@ -27,7 +27,7 @@ _LEAST_REACH = 100  # split reads of one junction differ by the bases that fit b
 _TAIL_INSERTS = 1.4  # times the longest normal insert, up to which a lone pair is the library's tail
 
 
-def _chains(groups: Array, positions: Array, reach: int) -> Array:
+def _chains(groups: Ints, positions: Ints, reach: int) -> Ints:
     """Split groups wherever their sorted positions lie more than `reach` apart."""
     keys = groups << _POSITION_BITS | positions
     order = np.argsort(keys)
@@ -41,7 +41,7 @@ def _reach(limits: Ints, read_length: float) -> int:
     return int(max(limits[:, 0].max() - 1.5 * read_length, _LEAST_REACH))
 
 
-def cluster(rows: Array, genome: Genome, limits: Array, read_length: float) -> Array:
+def cluster(rows: Records, genome: Genome, limits: Ints, read_length: float) -> Records:
     """`limits` holds the longest normal insert and the median one of each read group."""
     keep = (rows["kind"] == SPLIT) | ((rows["kind"] == PAIR) & (rows["size"] > limits[rows["group"], 0]))
     rows = rows[keep]
@@ -83,10 +83,11 @@ def cluster(rows: Array, genome: Genome, limits: Array, read_length: float) -> A
     found["range"][split] = 0
     found["range"][split, :, 1] = rows["size"][middle, None]
     tail = (count == 1) & is_pair[heads] & (rows["size"][heads] < _TAIL_INSERTS * limits[rows["group"][heads], 0])
-    return found[~tail]
+    junctions: Records = found[~tail]
+    return junctions
 
 
-def _as_calls(starts: Array, ends: Array, start_ranges: Array, end_ranges: Array, parts: list[Array]) -> Array:
+def _as_calls(starts: Ints, ends: Ints, start_ranges: Ints, end_ranges: Ints, parts: list[Records]) -> Records:
     calls = new_calls(starts, ends)
     calls["start_range"], calls["end_range"] = start_ranges, end_ranges
     for name in "splits", "pairs", "fragments":
@@ -101,7 +102,7 @@ def _at_home(starts: Ints, ends: Ints, home: Ints, genome: Genome, min_size: int
     return (starts >= first) & (ends <= last) & (ends - starts >= min_size)
 
 
-def simple_events(junctions: Array, genome: Genome, min_size: int) -> Array:
+def simple_events(junctions: Records, genome: Genome, min_size: int) -> Records:
     """Deletions and tandem duplications."""
     facing = junctions["side"][:, 0] != junctions["side"][:, 1]
     starts, ends = junctions["at"].T
@@ -112,7 +113,7 @@ def simple_events(junctions: Array, genome: Genome, min_size: int) -> Array:
     return calls
 
 
-def dispersed_events(junctions: Array, genome: Genome, reach: int, min_size: int) -> Array:
+def dispersed_events(junctions: Records, genome: Genome, reach: int, min_size: int) -> Records:
     """Two junctions that meet at one site from its two sides, and whose other ends bound a stretch."""
     # Ends are numbered 2 * junction + 0 or 1, so that `end ^ 1` is the other end.
     at, side, ranges = junctions["at"].ravel(), junctions["side"].ravel(), junctions["range"].reshape(-1, 2)
@@ -145,7 +146,7 @@ def dispersed_events(junctions: Array, genome: Genome, reach: int, min_size: int
     return calls
 
 
-def events(junctions: Array, genome: Genome, limits: Ints, min_size: int) -> Array:
+def events(junctions: Records, genome: Genome, limits: Ints, min_size: int) -> Records:
     dispersed = dispersed_events(junctions, genome, _reach(limits, 0), min_size)
     return np.concatenate([simple_events(junctions, genome, min_size), dispersed])
 

@@ -62,7 +62,8 @@ class JunctionModel:
         splits, pairs = self._by_kind(calls)
         no_split = _NEVER_SPLIT + (1 - _NEVER_SPLIT) * (pairs / (splits + pairs)) ** calls["fragments"]
         kind = np.log(np.where(calls["splits"] > 0, 1 - no_split + _NEVER_SPLIT, no_split))
-        return count_likelihood(calls["fragments"][:, None], (splits + pairs)[:, None] * steps) + kind[:, None]
+        logs: Floats = count_likelihood(calls["fragments"][:, None], (splits + pairs)[:, None] * steps) + kind[:, None]
+        return logs
 
 
 def fit_junctions(
@@ -83,11 +84,13 @@ def fit_junctions(
 
 def _negative_binomial(count: Floats, mean: Floats, shape: float) -> Floats:
     ways = gammaln(count + shape) - gammaln(shape) - gammaln(count + 1)
-    return ways + count * np.log(mean / (mean + shape)) + shape * np.log(shape / (mean + shape))
+    logs: Floats = ways + count * np.log(mean / (mean + shape)) + shape * np.log(shape / (mean + shape))
+    return logs
 
 
 def count_likelihood(fragments: Ints, mean: Floats) -> Floats:
     """The log chance that so many fragments show a real junction."""
     count, mean = fragments.astype(np.float64), np.maximum(mean, 1e-9)
     plain, hidden = _negative_binomial(count, mean, _SHAPE), _negative_binomial(count, mean / 2, 1)
-    return np.logaddexp(np.log(1 - _HIDDEN_SHARE) + plain, np.log(_HIDDEN_SHARE) + hidden)
+    logs: Floats = np.logaddexp(np.log(1 - _HIDDEN_SHARE) + plain, np.log(_HIDDEN_SHARE) + hidden)
+    return logs

@@ -59,7 +59,8 @@ def others_nearby(kind: Ints, kinds: int, octave: Ints, weights: Floats, fading:
     """For each candidate, the weight per octave of the others of its kind. Each octave further counts less."""
     near = fading ** np.abs(np.arange(OCTAVES)[:, None] - np.arange(OCTAVES)) * (1 - fading) / (1 + fading)
     counts = np.bincount(kind * OCTAVES + octave, weights, kinds * OCTAVES).reshape(kinds, OCTAVES) @ near
-    return (counts[kind, octave] - near[0, 0] * weights).clip(0)
+    others: Floats = (counts[kind, octave] - near[0, 0] * weights).clip(0)
+    return others
 
 
 def null_sizes(octave: Ints) -> Ints:
@@ -74,7 +75,7 @@ def null_strides(octave: Ints, usable_bins: float) -> Ints:
 def doubt_of(bins: Bins, track: Track, noise: Noise) -> Floats:
     """Per bin, from 0 to 1: how much of it is masked, noisy in the cohort, or short of the best MAPQ."""
     # A bin's weight already allows for some more noise than usual.
-    doubt = (1 - 2 * quotient(track.expected, track.unmasked)).clip(0)
+    doubt: Floats = (1 - 2 * quotient(track.expected, track.unmasked)).clip(0)
     if bins.mapq_sum is not None:
         lacking = (bins.reads - bins.mapq_sum / np.float32(_BEST_MAPQ)).astype(np.float32)
         doubt += lacking / np.maximum(bins.reads, np.float32(noise.reads_per_bin))
@@ -136,7 +137,8 @@ class Depth:
         readings["offset"], readings["end_offset"] = (self.track.sums(low, at).expected for at in (starts, stops))
         reach = _FLANK_SIZES * (stops - starts)
         sides = (np.maximum(starts - reach, low), starts), (stops, np.minimum(stops + reach, high))
-        flanks = Sums.of(sum(self.quiet_sums(*side).rows for side in sides))
+        before, after = (self.quiet_sums(*side).rows for side in sides)
+        flanks = Sums.of(before + after)
         readings["wave"], readings["explained"] = self.noise.from_flanks(sums.bins, flanks)
 
         margin = -(-_SURROUNDINGS_BASES // self.noise.bin_size)
@@ -171,7 +173,8 @@ class Depth:
         count = within(starts - _READ_BASES, ends + _READ_BASES)
         count -= sum(within(at - _HOMOLOGY_BASES, at + _HOMOLOGY_BASES) for at in (starts, ends))
         reads = (ends - starts + 2 * _READ_BASES) / self.noise.bin_size * self.noise.reads_per_bin
-        return count.clip(0) / (reads + _FEW_READS)
+        per_read: Floats = count.clip(0) / (reads + _FEW_READS)
+        return per_read
 
     def nulls(self, usable_bins: float) -> Records:
         """Windows of each octave of size, at fixed places in a genome of so many usable bins."""

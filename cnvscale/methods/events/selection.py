@@ -68,7 +68,7 @@ class Context(NamedTuple):
 
 def context_of(readings: Records, real: Flags, pairs: Overlaps) -> Context:
     """The steps of the real departures add up to the depth. Solve for them, and give each candidate the others'."""
-    pairs = Overlaps(*(values[pairs.counts & real[pairs.other]] for values in pairs))
+    pairs = Overlaps._make(values[pairs.counts & real[pairs.other]] for values in pairs)
     sums, steps = sums_of(readings), np.zeros(len(readings))
     departure, measured = sums.ratio - 1, sums.expected > 0
     for _ in range(_SOLVING_ROUNDS):

@@ -22,7 +22,8 @@ _LEAST_FREEDOM_FROM_COUNT = 8
 def log_t(scores: Floats, scale: Floats, heaviness: Floats) -> Floats:
     freedom = 1 / heaviness
     norm = gammaln((freedom + 1) / 2) - gammaln(freedom / 2) - 0.5 * np.log(np.pi * freedom) - np.log(scale)
-    return norm - (freedom + 1) / 2 * np.log1p((scores / scale) ** 2 * heaviness)
+    logs: Floats = norm - (freedom + 1) / 2 * np.log1p((scores / scale) ** 2 * heaviness)
+    return logs
 
 
 _LOG_DENSITIES = log_t(_SCORES, _SCALES[:, None, None], _HEAVINESS[:, None])
@@ -37,7 +38,8 @@ class Tail(NamedTuple):
 
 
 def tail_class(suspect: Flags, rising: Flags, octave: Ints) -> Ints:
-    return (2 * suspect + rising) * OCTAVES + octave
+    classes: Ints = (2 * suspect + rising) * OCTAVES + octave
+    return classes
 
 
 def histograms(classes: Ints, scores: Floats, weights: Floats | None = None) -> Floats:

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cnvscale.arrays import Array, Bytes, Floats, Ints
+from cnvscale.arrays import Bytes, Floats, Ints
 from cnvscale.jit import kernel
 
 NO_GC = 255
@@ -21,16 +21,16 @@ _WEIGHT_BITS = 10  # the kernel averages GC in whole numbers
 
 @kernel
 def _classify(
-    reads: Array,
-    ambiguous: Array,
-    gc: Array,
-    edges: Array,
-    weights: Array,
+    reads: Ints,
+    ambiguous: Ints,
+    gc: Bytes,
+    edges: Ints,
+    weights: Ints,
     margin: int,
     reach: int,
     typical: float,
-    state: Array,
-    gc_class: Array,
+    state: Bytes,
+    gc_class: Bytes,
 ) -> None:
     half = len(weights) // 2
     for piece in range(len(edges) - 1):
@@ -60,7 +60,7 @@ def _classify(
             start = stop + 1
 
 
-def fragment_weights(read_length: float, insert: float, bin_size: int) -> Array:
+def fragment_weights(read_length: float, insert: float, bin_size: int) -> Ints:
     """How much each nearby bin adds to the GC of the fragment behind a read, in 1024ths."""
     read_length = read_length or _USUAL_READ
     insert = np.clip(insert or _USUAL_INSERT, read_length, _LONGEST_AMPLIFIED)
@@ -71,14 +71,14 @@ def fragment_weights(read_length: float, insert: float, bin_size: int) -> Array:
         centres - bin_size / 2, -read_length / 2
     )
     both = forward.clip(0) + forward.clip(0)[::-1]
-    weights = np.floor((1 << _WEIGHT_BITS) * both / both.sum()).astype(np.int64)
+    weights: Ints = np.floor((1 << _WEIGHT_BITS) * both / both.sum()).astype(np.int64)
     weights[half] += (1 << _WEIGHT_BITS) - weights.sum()
     return weights
 
 
 def classify_bins(
-    reads: Array, ambiguous: Array, gc: Array, edges: Array, weights: Array, typical: float
-) -> tuple[Array, Array]:
+    reads: Ints, ambiguous: Ints, gc: Bytes, edges: Ints, weights: Ints, typical: float
+) -> tuple[Bytes, Bytes]:
     """The state and the GC class of each bin. `edges` are the contigs' ends; `typical` is the usual count."""
     state, gc_class = np.full(len(reads), GAP, np.uint8), np.zeros(len(reads), np.uint8)
     margin = len(weights) - 1  # a fragment must fit beside a gap for depth to be whole

@@ -114,7 +114,7 @@ def fit(
     if len(take) < _LEAST_BINS or survey.reads[take].sum() < _LEAST_READS:
         raise NoDepthError
     take = take[_has_reads(survey.reads[take])]
-    tiles = np.cumsum(np.diff(survey.bins[take] // genome.tile, prepend=0) > 0)
+    tiles = np.cumsum(np.diff(survey.bins[take] // genome.tile, prepend=0) > 0, dtype=np.int64)
     curve = gc.fit_curve(survey.reads[take] / survey.mappability[take], survey.gc_class[take], tiles)
     take = take[curve[survey.gc_class[take]] > 0]
     reads, gc_class = survey.reads[take], survey.gc_class[take]

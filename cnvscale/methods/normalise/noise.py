@@ -37,7 +37,8 @@ _FINE_SIZES = 2.0 ** np.arange(0, SCALES + 2, 0.125)
 def _averaged(bins: Floats) -> Floats:
     """By stretch and wave: the share of the wave's variance that is left in the mean over the stretch."""
     x = bins[:, None] / SIZES
-    return 2 * (x + np.expm1(-x)) / x**2
+    left: Floats = 2 * (x + np.expm1(-x)) / x**2
+    return left
 
 
 class Flanked(NamedTuple):
@@ -76,20 +77,27 @@ class Noise:
     def dispersion(self, sums: Sums, level: Floats | float = 1.0, explained: Floats | float = 0.0) -> Floats:
         """Variance over mean of the reads of stretches at a depth ratio. Waves grow with the ratio."""
         wave = (self._wave(sums.bins) - explained).clip(0)
-        return self._counted(sums.bins) + wave * sums.expected * level
+        dispersions: Floats = self._counted(sums.bins) + wave * sums.expected * level
+        return dispersions
 
     def score(self, sums: Sums, level: Floats | float = 1.0, explained: Floats | float = 0.0) -> Floats:
         """How far above a depth ratio each stretch lies, in standard deviations: the signed root of the deviance."""
         due = np.maximum(sums.expected * level, 1e-9)
         deviance = 2 * (xlogy(sums.observed, sums.observed / due) - (sums.observed - due))
-        return np.sign(sums.observed - due) * np.sqrt(deviance.clip(0) / self.dispersion(sums, level, explained))
+        scores: Floats = np.sign(sums.observed - due) * np.sqrt(
+            deviance.clip(0) / self.dispersion(sums, level, explained)
+        )
+        return scores
 
     def error(self, sums: Sums, explained: Floats | float = 0.0) -> Floats:
         """The standard error of the depth ratio."""
         ratio = sums.ratio
         counted = self._counted(sums.bins)
         wave = (self._wave(sums.bins) - explained).clip(0)
-        return np.sqrt(quotient((sums.observed + counted) * counted, sums.expected**2, np.inf) + wave * ratio**2)
+        errors: Floats = np.sqrt(
+            quotient((sums.observed + counted) * counted, sums.expected**2, np.inf) + wave * ratio**2
+        )
+        return errors
 
     def difference(self, first: Sums, second: Sums) -> Floats:
         """The score, without its sign, of the step between two neighbouring stretches."""
@@ -97,7 +105,8 @@ class Noise:
         variance = sum(quotient(self.dispersion(sums, level), sums.expected, np.inf) for sums in (first, second))
         variance -= 2 * self._shared(first.bins, second.bins) * level
         variance += (LEVEL_ERROR * (level - 1)) ** 2 / np.maximum(level, LEVEL_ERROR)
-        return 2 * np.abs(np.sqrt(first.ratio) - np.sqrt(second.ratio)) / np.sqrt(variance)
+        scores: Floats = 2 * np.abs(np.sqrt(first.ratio) - np.sqrt(second.ratio)) / np.sqrt(variance)
+        return scores
 
     def from_flanks(self, bins: Floats, flanks: Sums) -> Flanked:
         """The best linear guess of the wave under stretches of so many bins, from both flanks taken together."""
@@ -164,7 +173,7 @@ def _completed(between: Floats, reads_per_bin: float, counting: float, bin_size:
 
 
 def fit_noise(between: Floats, reads_per_bin: float, counting: float, bin_size: int, longest: float = np.inf) -> Noise:
-    """The mixture of waves that gives the measured dispersions. No wave is longer than the `longest` contig, in bins."""
+    """The mixture of waves that gives the measured dispersions. None is longer than the `longest` contig, in bins."""
     from scipy.optimize import nnls  # slow to import, and reading results does without it
 
     wanted = _completed(between, reads_per_bin, counting, bin_size, longest)

@@ -24,8 +24,8 @@ def regional_factors(gc: Floats, ratio: Floats, contigs: Ints) -> Floats:
         left = up - slope * across
         variance = trimmed_variance(left) + 1e-12
         trust = (_FREEDOM + 1) / (_FREEDOM + left**2 / variance)
-        slope = (trust * across) @ up / ((trust * across) @ across)
+        slope = float((trust * across) @ up / ((trust * across) @ across))
     # Each block is in two pairs, and like its neighbours.
     error = np.sqrt(_LAG * variance / ((trust * across) @ across))
-    slope *= max(1 - (_SURE * error / slope) ** 4, 0) if slope else 0
+    slope *= max(1 - float((_SURE * error / slope) ** 4), 0) if slope else 0
     return np.exp(slope * (gc - np.median(gc)))

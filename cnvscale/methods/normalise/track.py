@@ -94,7 +94,8 @@ class Track:
         """The share of each range's bins that are in a state."""
         places = np.flatnonzero(self.state == state)
         count = np.searchsorted(places, stops) - np.searchsorted(places, starts)
-        return count / np.maximum(stops - starts, 1)
+        shares: Floats = count / np.maximum(stops - starts, 1)
+        return shares
 
     def contig_bounds(self, bins: Ints) -> tuple[Ints, Ints]:
         after = np.searchsorted(self.edges, bins, side="right").clip(1, len(self.edges) - 1)

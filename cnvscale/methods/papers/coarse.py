@@ -4,23 +4,23 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Array, quotient
+from cnvscale.arrays import Floats, Ints, Numbers, quotient
 
-MAX_SKIP = 10
+MAX_SKIP = 10  # coarse bins; a window may step over a short masked stretch, but depth is unrelated across a long one
 
 
 @dataclass(frozen=True)
 class Coarse:
     """Only the bins that are at least half usable, side by side."""
 
-    starts: Array  # in small bins
-    stops: Array
-    ratio: Array
-    mapq: Array  # the mean; NaN where there is no read
-    edges: Array  # indices that no window reaches across: contigs' ends and long masked stretches
+    starts: Ints  # in small bins
+    stops: Ints
+    ratio: Floats
+    mapq: Floats  # the mean; NaN where there is no read
+    edges: Ints  # indices that no window reaches across: contigs' ends and long masked stretches
 
 
-def coarsen(observed: Array, expected: Array, mapq_sum: Array, grid: Array, contig_edges: Array, size: int) -> Coarse:
+def coarsen(observed: Numbers, expected: Floats, mapq_sum: Ints, grid: Ints, contig_edges: Ints, size: int) -> Coarse:
     """`grid` holds the edges of the new bins, which are `size` small ones unless a contig's end cuts them."""
     usable = expected > 0
     reads, due, bins, mapq = (

@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from cnvscale.arrays import Array
+from cnvscale.arrays import Floats, Ints
 from cnvscale.jit import kernel
 
 
 @kernel
-def _solve(values: Array, edges: Array, penalty: float, knots: Array, upper: Array, out: Array) -> None:
+def _solve(values: Floats, edges: Ints, penalty: float, knots: Floats, upper: Floats, out: Floats) -> None:
     """Dynamic programming on the derivative of the best cost so far, which is piecewise linear and rising.
 
     A knot holds its position, and the change of slope and of intercept there. The penalty cuts the derivative off
@@ -35,8 +35,9 @@ def _solve(values: Array, edges: Array, penalty: float, knots: Array, upper: Arr
             out[i] = min(max(out[i + 1], out[i]), upper[i])
 
 
-def total_variation(values: Array, edges: Array, penalty: float) -> Array:
+def total_variation(values: Floats, edges: Ints, penalty: float) -> Floats:
     """Minimise half the squared error plus `penalty` times the sum of the steps, between each two edges."""
     out = np.empty(len(values))
-    _solve(values, edges, float(penalty), np.empty((2 * len(values) + 2, 3)), np.empty(len(values)), out)
+    knots = np.empty((2 * len(values) + 2, 3))  # each bin adds one at either end
+    _solve(values, edges, float(penalty), knots, np.empty(len(values)), out)
     return out

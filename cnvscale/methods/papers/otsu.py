@@ -6,37 +6,38 @@ from typing import Any
 import numpy as np
 from scipy.special import stdtr
 
-from cnvscale.arrays import Array, Floats, quotient, run_starts
+from cnvscale.arrays import Floats, Ints, Numbers, quotient, run_starts
 from cnvscale.config import Settings
 from cnvscale.methods.merging import merge_neighbours
 
-_BAR_WIDTH, _BARS = 0.025, 48
+_BAR_WIDTH, _BARS = 0.025, 48  # in depth ratio; the histogram reaches past the loss of both copies
+_LEAST_VARIANCE = 1e-12  # flat segments have none, and rounding can make it negative
 
 
 @dataclass(frozen=True)
 class Classes:
-    intervals: Array  # the abnormal stretches
+    intervals: Ints  # the abnormal stretches
     threshold: float  # on the distance from the normal level
     normal: float
 
 
-def t_test(first: Array, second: Array) -> Array:
+def t_test(first: Floats, second: Floats) -> Floats:
     """The two-sided p of the pooled t-test. A sample is a row of its size, sum and sum of squares."""
     (n1, sum1, squares1), (n2, sum2, squares2) = first.T, second.T
     freedom = n1 + n2 - 2
-    variance = quotient(squares1 - sum1**2 / n1 + squares2 - sum2**2 / n2, freedom).clip(1e-12)
+    variance = quotient(squares1 - sum1**2 / n1 + squares2 - sum2**2 / n2, freedom).clip(_LEAST_VARIANCE)
     t = np.abs(sum1 / n1 - sum2 / n2) / np.sqrt(variance * (1 / n1 + 1 / n2))
     return np.where(freedom > 0, 2 * stdtr(freedom.clip(1), -t), 1)
 
 
-def shortest_interval_middle(values: Array, share: float) -> float:
+def shortest_interval_middle(values: Floats, share: float) -> float:
     values = np.sort(values)
     reach = min(int(share * len(values)), len(values) - 1)
     first = np.argmin(values[reach:] - values[: len(values) - reach])
     return float(values[first] + values[first + reach]) / 2
 
 
-def otsu_threshold(values: Array, weights: Array) -> float:
+def otsu_threshold(values: Floats, weights: Numbers) -> float:
     """The value above which the upper class starts, chosen for the greatest variance between the two."""
     order = np.argsort(values, kind="stable")
     values, shares = values[order], weights[order] / weights.sum()
@@ -46,12 +47,12 @@ def otsu_threshold(values: Array, weights: Array) -> float:
     return float(values[between.argmax()] if between.any() else values[-1])
 
 
-def classify(intervals: Array, moments: Array, contigs: Array, normal: float, settings: Settings) -> Classes:
+def classify(intervals: Ints, moments: Floats, contigs: Ints, normal: float, settings: Settings) -> Classes:
     """From segments, each with its size, sum and sum of squares, to abnormal stretches."""
     if not len(intervals):
         return Classes(intervals, 0.0, normal)
 
-    def cost(first: Array, second: Array) -> Array:
+    def cost(first: Floats, second: Floats) -> Floats:
         return -t_test(first, second)
 
     heads, moments = merge_neighbours(moments, contigs, cost, -settings.otsu_alpha)

@@ -5,7 +5,16 @@ from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import NO_INTERVALS, Floats, Ints, Records, quotient, run_sums, running_total, union
+from cnvscale.arrays import (
+    NO_INTERVALS,
+    Floats,
+    Ints,
+    Records,
+    quotient,
+    run_sums,
+    running_total,
+    union,
+)
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import Source, new_calls
@@ -17,7 +26,8 @@ from cnvscale.methods.papers import breakpoints, ocsvm, otsu
 from cnvscale.methods.papers.coarse import MAX_SKIP, coarsen
 from cnvscale.methods.papers.denoise import total_variation
 
-_PAPER_BINS = {"otsu": 1000, "mscnv": 500}
+_PAPER_BINS = {"otsu": 1000, "mscnv": 500}  # bp
+_MOMENTS = 3  # size, sum and sum of squares: all that a t-test needs
 _DENOISING_REACH = 100  # coarse bins beyond which total variation has forgotten a value
 
 
@@ -76,13 +86,13 @@ def search(
         smooth = total_variation(coarse.ratio, coarse.edges, settings.mscnv_lambda)
         first, last = ocsvm.rough_regions(smooth, coarse.mapq, coarse.edges, fitted.outliers, settings).T
         rough = np.column_stack([starts[first], stops[last - 1]])
-        return Found(rough[(rough[:, 0] < stop) & (rough[:, 1] > start)], np.empty((0, 3)), False)
+        return Found(rough[(rough[:, 0] < stop) & (rough[:, 1] > start)], np.empty((0, _MOMENTS)), False)
     own = np.flatnonzero((starts >= start) & (starts < stop))
     if not fitted.search or not len(own):
-        return Found(NO_INTERVALS, np.empty((0, 3)), False)
+        return Found(NO_INTERVALS, np.empty((0, _MOMENTS)), False)
     breaks = breakpoints.find_breakpoints(coarse.ratio, coarse.edges, fitted.search, settings.otsu_extrema_span)
     cuts = np.r_[own[0], breaks[(breaks > own[0]) & (breaks <= own[-1])], own[-1] + 1]
-    moments = np.column_stack([np.diff(running_total(coarse.ratio**power)[cuts]) for power in range(3)])
+    moments = np.column_stack([np.diff(running_total(coarse.ratio**power)[cuts]) for power in range(_MOMENTS)])
     return Found(np.column_stack([starts[cuts[:-1]], stops[cuts[1:] - 1]]), moments, own[0] not in breaks)
 
 
@@ -90,7 +100,8 @@ def join(parts: list[Found], genome: Genome, fitted: Fitted, settings: Settings)
     """The proposed calls, and what the report shows of OTSU's threshold."""
     intervals = np.concatenate([part.intervals for part in parts])
     if fitted.outliers:
-        return new_calls(*(union(intervals, -1) * genome.bin_size).T, Source.OCSVM), {}
+        starts, ends = (union(intervals, -1) * genome.bin_size).T  # regions that only touch stay apart
+        return new_calls(starts, ends, Source.OCSVM), {}
     moments = np.concatenate([part.moments for part in parts])
     opens = np.concatenate([(np.arange(len(part.moments)) > 0) | (not part.continues) for part in parts])
     if len(heads := np.flatnonzero(opens)):
@@ -99,4 +110,5 @@ def join(parts: list[Found], genome: Genome, fitted: Fitted, settings: Settings)
     classes = otsu.classify(intervals, moments, genome.contig_of_bin(intervals[:, 0]), fitted.normal, settings)
     count, total, _ = moments.T
     summary = otsu.summary(np.abs(quotient(total, count) - fitted.normal), classes.threshold)
-    return new_calls(*(classes.intervals * genome.bin_size).T, Source.OTSU), summary
+    starts, ends = (classes.intervals * genome.bin_size).T
+    return new_calls(starts, ends, Source.OTSU), summary

@@ -32,7 +32,8 @@ def t_test_classes(ratio: Floats, error: Floats, bins: Floats) -> Classes:
     def t_score(first: Floats, second: Floats) -> Floats:
         (count, weight, total, _), (other_count, other_weight, other_total, _) = first.T, second.T
         member_variance = np.maximum(count / weight, other_count / other_weight)
-        return np.abs(total / weight - other_total / other_weight) / np.sqrt(member_variance)
+        scores: Floats = np.abs(total / weight - other_total / other_weight) / np.sqrt(member_variance)
+        return scores
 
     rows = np.column_stack([np.ones(len(ratio)), weights, weights * ratio, bins])[order]
     heads, pooled = merge_neighbours(rows, np.zeros(len(rows), np.int64), t_score, _APART)

@@ -37,7 +37,8 @@ class LargeScale:
 
 
 def _trends(windows: Windows) -> dict[int, tuple[Floats, Floats]]:
-    found, ratio, starts = {}, windows.sums.ratio, windows.contig_starts
+    found: dict[int, tuple[Floats, Floats]] = {}
+    ratio, starts = windows.sums.ratio, windows.contig_starts
     for contig in np.flatnonzero(np.diff(starts) >= trend.LEAST_WINDOWS).tolist():
         own = starts[contig] + np.flatnonzero(windows.filled[starts[contig] : starts[contig + 1]])
         if line := trend.fit_trend(windows.middles[own], ratio[own]):

@@ -2,7 +2,15 @@
 
 import numpy as np
 
-from cnvscale.arrays import Ints, Records, covered, quotient, run_lengths, run_starts, run_sums
+from cnvscale.arrays import (
+    Ints,
+    Records,
+    covered,
+    quotient,
+    run_lengths,
+    run_starts,
+    run_sums,
+)
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import Filter, innermost, spans_of
 from cnvscale.methods.normalise.karyotype import Karyotype
@@ -70,7 +78,8 @@ def segments_at(segments: Records, places: Ints) -> Records:
     nothing["copies"] = NO_DATA
     segments = np.r_[segments, nothing]
     found = np.searchsorted(segments["start"][:-1], places, side="right") - 1
-    return segments[np.where(places < segments["end"][found], found, -1)]
+    at_places: Records = segments[np.where(places < segments["end"][found], found, -1)]
+    return at_places
 
 
 def with_depth(segments: Records, sums: Sums, genome: Genome) -> Records:
@@ -115,4 +124,5 @@ def thinned(segments: Records, genome: Genome, most: int) -> Records:
         segments, seams = np.delete(segments, going), np.delete(seams, going)
         same = (segments["copies"] == np.roll(segments["copies"], 1)) & seams
         segments = _joined(segments, np.flatnonzero(~same))
-    return segments[segments["copies"] != NO_DATA]
+    with_data: Records = segments[segments["copies"] != NO_DATA]
+    return with_data

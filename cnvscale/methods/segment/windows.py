@@ -34,7 +34,7 @@ def pool(track: Track, gc_class: Bytes, noise: Noise, genome: Genome) -> Floats:
     size, start, stop = window_size(noise), track.start, track.start + len(track.state)
     grid = genome.grid(start, stop, max(size // _PARTS, 1)) - start
     usable = track.expected > 0
-    parts = Sums(track.observed, track.expected, usable).pooled(grid[:-1])
+    parts = Sums(*(run_sums(values, grid[:-1]) for values in (track.observed, track.expected, usable)))
     pieces = partition(parts, np.searchsorted(grid, track.edges), noise)
     stands_out = (np.abs(noise.score(pieces.sums)) >= DISTINCT) & (np.abs(pieces.sums.ratio - 1) > HIGHEST_WAVE)
     (low, high), first, last = track.contig_bounds(grid[pieces.starts]), grid[pieces.starts], grid[pieces.stops]
