@@ -9,7 +9,7 @@ import common  # noqa: F401 (puts the yardstick on the path)
 import numpy as np
 from align import sequence
 from make import ROUGH, write_reference, write_truth
-from simulate import place, read_genome
+from simulate import place, planted, read_genome
 
 # suite: stretch of the source in Mb, coverage, library, shortest and longest event
 SUITES = {
@@ -37,7 +37,7 @@ def main():
     )
     wanted = [(kind, int(rng.integers(shortest, longest)), copies, False) for kind, copies in kinds]
     events, bam = place(read_genome(fasta), wanted, rng), args.out / f"{args.suite}.bam"
-    sequence(fasta, events, coverage, library, args.seed, bam)
+    sequence(fasta, planted(events), coverage, library, args.seed, bam)
     write_truth(events, bam)
 
 

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from simulate import COMPLEMENT, INSERT, READ, SPREAD, Event, Genome, Library, Pairs, fragments, read_genome
+from simulate import COMPLEMENT, INSERT, READ, SPREAD, Genome, Library, Pairs, Person, fragments, read_genome
 
 K = 64
 
@@ -83,17 +83,9 @@ def fastq(pairs: Pairs, take: np.ndarray, prefix: str, serial: np.ndarray) -> by
 
 
 def sequence(
-    fasta: Path,
-    events: list[Event],
-    coverage: float,
-    library: Library,
-    seed: int,
-    bam: Path,
-    name: str = "sample",
-    male: bool = False,
+    fasta: Path, person: Person, coverage: float, library: Library, seed: int, bam: Path, name: str = "sample"
 ) -> None:
     """Write a sorted, duplicate-marked and indexed BAM."""
-    ploidy = {"chrX": 2 - male, "chrY": int(male)}
     rng = np.random.default_rng(seed)
     genome, prefix, hard = read_genome(fasta), f"A00217:77:H{seed:05d}DSXX:1:", bam.with_suffix(".fq")
     repeats = repeated_kmers(genome)
@@ -114,9 +106,7 @@ def sequence(
         written = 0
         for contig, ref in genome.items():
             windows = sliding_window_view(ref, READ)
-            for pairs in fragments(
-                ref, [e for e in events if e.contig == contig], coverage, ploidy.get(contig, 2), library, rng
-            ):
+            for pairs in fragments(ref, person(contig, ref, rng), coverage, library, rng):
                 wrong = pairs.bases != windows[pairs.origin]
                 edits, shared = wrong.sum(2), repeats[contig][pairs.origin]
                 gap = pairs.origin[:, 1] - pairs.origin[:, 0]

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pysam
 from align import sequence
-from simulate import CNV_KINDS, Event, Library, place, read_genome
+from simulate import CNV_KINDS, Event, Library, place, planted, read_genome
 
 MILD = Library(gc_bias=0.15, wave=0.02, chimeras=0.002, duplicates=0.01)
 ROUGH = Library(gc_bias=0.35, wave=0.06, chimeras=0.01, duplicates=0.06)
@@ -67,7 +67,7 @@ def low(fasta: Path, out: Path, seed: int, rng: np.random.Generator) -> None:
     events = place(
         read_genome(fasta), [(k, int(rng.integers(3000, 50_000)), copies(k, rng, 5), False) for k in kinds], rng
     )
-    sequence(fasta, events, 10, MILD, seed, out / "10x.bam")
+    sequence(fasta, planted(events), 10, MILD, seed, out / "10x.bam")
     write_truth(events, out / "10x.bam")
     for coverage in (2, 6):
         mix({out / "10x.bam": coverage / 10}, events, out / f"{coverage:02d}x.bam")
@@ -80,8 +80,8 @@ def purity(fasta: Path, out: Path, seed: int, rng: np.random.Generator) -> None:
         read_genome(fasta), [(k, int(rng.integers(1000, 9000)), copies(k, rng, 6), False) for k in kinds], rng
     )
     tumour, normal = out / "tumour.tmp.bam", out / "null_32x.bam"
-    sequence(fasta, events, 32, MILD, seed, tumour)
-    sequence(fasta, [], 32, MILD, seed + 1, normal)
+    sequence(fasta, planted(events), 32, MILD, seed, tumour)
+    sequence(fasta, planted([]), 32, MILD, seed + 1, normal)
     write_truth([], normal)
     mix({normal: 2 / 32}, [], out / "null_02x.bam")
     for coverage in (20, 30, 40):
@@ -106,7 +106,7 @@ def germline(fasta: Path, out: Path, seed: int, rng: np.random.Generator) -> Non
     wanted += [("inversion", int(rng.integers(1000, 20_000)), 2, False) for _ in range(int(15 * scale))]
     wanted += [("insertion", 300, 2, False) for _ in range(int(40 * scale))]
     events = place(genome, wanted, rng)
-    sequence(fasta, events, 33, ROUGH, seed, out / "30x.bam")
+    sequence(fasta, planted(events), 33, ROUGH, seed, out / "30x.bam")
     write_truth(events, out / "30x.bam")
     mix({out / "30x.bam": 1 / 6}, events, out / "05x.bam")
 
@@ -120,15 +120,15 @@ def cohort(fasta: Path, out: Path, seed: int, rng: np.random.Generator) -> None:
     frequencies = 0.02 * 25 ** rng.random(len(sites))
     for person in range(20):
         male, bam = person % 2 == 1, out / f"p{person:02d}.bam"
-        planted, truth = [], []
+        own, truth = [], []
         for site, frequency in zip(sites, frequencies, strict=True):
             ploidy = 1 if male and site.contig == "chrX" else 2
             step = int(rng.binomial(ploidy, frequency)) * (-1 if site.kind == "deletion" else 1)
             if step:
-                planted.append(replace(site, copies=2 + step * 2 // ploidy))
+                own.append(replace(site, copies=2 + step * 2 // ploidy))
                 truth.append(replace(site, copies=ploidy + step))
         library = replace(ROUGH, gc_bias=rng.uniform(0.1, 0.4), wave=0.03, artefacts=6)
-        sequence(fasta, planted, rng.uniform(11, 21), library, 100 * seed + person, bam, bam.stem, male)
+        sequence(fasta, planted(own, male), rng.uniform(11, 21), library, 100 * seed + person, bam, bam.stem)
         write_truth(truth, bam)
 
 
