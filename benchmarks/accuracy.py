@@ -1,9 +1,10 @@
 """Errors against the planted truth."""
 
+import itertools
+import math
 import statistics
 import subprocess
 
-import numpy as np
 import score
 from common import YARDSTICK, print_table
 
@@ -15,13 +16,29 @@ SAMPLES = [
     *(("purity", name) for name in (*TUMOURS, "null_02x", "null_32x")),
     *(("germline", name) for name in ("30x", "05x")),
 ]
+LEFT_OUT = None, "classes", "otsu", "ocsvm", "viterbi", "junctions"
+
+
+def call_bam(data, bam, **settings):
+    """The results and the PASS calls. The store is kept, so only the first method reads the BAM."""
+    out = data.root / "results" / bam.relative_to(data.root).with_suffix("")
+    results = cnvscale.call(bam, reference=bam.parent / "ref.fa", out=out, **settings)
+    return results, score.read_calls(out / "sample.cnv.vcf.gz")
 
 
 def called(data, suite, name, **settings):
-    """The results, the truth and the PASS calls. The store is kept, so only the first method reads the BAM."""
-    folder, out = data.suite(suite), data.root / f"results/s{data.seed}/{suite}/{name}"
-    results = cnvscale.call(folder / f"{name}.bam", reference=folder / "ref.fa", out=out, **settings)
-    return results, score.read_truth(folder / f"{name}.truth.tsv"), score.read_calls(out / "sample.cnv.vcf.gz")
+    """The results, the truth and the PASS calls."""
+    folder = data.suite(suite)
+    results, calls = call_bam(data, folder / f"{name}.bam", **settings)
+    return results, score.read_truth(folder / f"{name}.truth.tsv"), calls
+
+
+def score_each(results, folder, out):
+    """Each sample's calls in `out` against its truth in `folder`."""
+    return [
+        score.score(score.read_truth(folder / f"{name}.truth.tsv"), score.read_calls(out / f"{name}.cnv.vcf.gz"))
+        for name in results.samples
+    ]
 
 
 def scored(data, suite, name, **settings):
@@ -57,34 +74,50 @@ def papers(data):
     print_table(f"`--method mscnv` on `purity`, seed {data.seed}", ["median event F1", "least", "greatest"], [row])
 
 
-def sources(data):
+def mapq_filter(data):
+    folder, fields = data.suite("germline"), ("found", "missed", "false", "event_f1")
+    truth, bams = (
+        score.read_truth(folder / "30x.truth.tsv"),
+        {"all": folder / "30x.bam", "MAPQ 20 and up": data.filtered()},
+    )
+    rows = [[reads, *map(score.score(truth, call_bam(data, bam)[1]).get, fields)] for reads, bam in bams.items()]
+    print_table(f"`germline/30x` after a MAPQ filter, seed {data.seed}", ["reads", *fields], rows)
+
+
+def ablation(data):
     chosen = [("low", "02x"), ("purity", "20x_p20"), ("purity", "30x_p60"), ("germline", "05x"), ("germline", "30x")]
     rows = [
         [left_out or "nothing", *(scored(data, *sample, combined_without=left_out)["event_f1"] for sample in chosen)]
-        for left_out in (None, "junctions", "viterbi", "otsu", "ocsvm")
+        for left_out in LEFT_OUT
     ]
-    print_table(
-        f"Event F1 without each source, seed {data.seed}", ["left out", *(f"`{a}/{b}`" for a, b in chosen)], rows
-    )
+    print_table(f"Event F1 without each step, seed {data.seed}", ["left out", *(f"`{a}/{b}`" for a, b in chosen)], rows)
+
+
+def rated_calls(results):
+    """The calls that no filter but LowQual marks, each after its QUAL."""
+    return [
+        (call.quality, score.Interval(call.contig, call.start, call.end, call.type == "DUP"))
+        for call in results.calls.query("filter in ['PASS', 'LowQual']").itertuples()
+    ]
+
+
+def print_calibration(title, judged):
+    """From each call's QUAL and whether it is right."""
+    rows = []
+    for low, high in itertools.pairwise((0, 2, 5, 10, 20, math.inf)):
+        among = [(quality, right) for quality, right in judged if low <= quality < high]
+        claimed, wrong = sum(10 ** (-quality / 10) for quality, _ in among), sum(not right for _, right in among)
+        rows.append([f"{low} to {high}" if high < math.inf else f"{low} and up", len(among), round(claimed, 2), wrong])
+    print_table(title, ["QUAL", "calls", "errors, as QUAL claims", "as measured"], rows)
 
 
 def calibration(data):
-    """Of the calls that no filter but LowQual marks. One is right if it matches an event, whatever its size."""
-    found = []
+    """A call is right if it matches an event, whatever its size."""
+    judged = []
     for suite, name in SAMPLES:
         results, truth, _ = called(data, suite, name)
-        for call in results.calls.query("filter in ['PASS', 'LowQual']").itertuples():
-            interval = score.Interval(call.contig, call.start, call.end, call.type == "DUP")
-            found.append((call.quality, any(matches(interval, event) for event in truth)))
-    quality, right = np.array(found).T
-    rows = []
-    for low, high in (0, 2), (2, 5), (5, 10), (10, 20), (20, 1000):
-        among = (quality >= low) & (quality < high)
-        predicted = 1 - (10 ** (-quality[among] / 10)).mean()
-        rows.append(
-            [f"{low} to {high}" if high < 1000 else f"{low} and up", among.sum(), predicted, right[among].mean()]
-        )
-    print_table(f"QUAL, seed {data.seed}", ["QUAL", "calls", "share right, as QUAL claims", "as measured"], rows)
+        judged += [(quality, any(matches(call, event) for event in truth)) for quality, call in rated_calls(results)]
+    print_calibration(f"QUAL, seed {data.seed}", judged)
 
 
 def overlap_density(data):
@@ -114,13 +147,10 @@ def other_libraries(data):
 def cohort(data):
     folder, out = data.suite("cohort"), data.fresh("cohort")
     results = cnvscale.call(sorted(folder.glob("*.bam")), reference=folder / "ref.fa", out=out)
-    scores = [
-        score.score(score.read_truth(folder / f"{name}.truth.tsv"), score.read_calls(out / f"{name}.cnv.vcf.gz"))
-        for name in results.samples
-    ]
+    scores = score_each(results, folder, out)
     sexes = sum(row["sex"] == ("female", "male")[int(row["sample"][1:]) % 2] for row in results.measures)
     row = [*(statistics.mean(s[name] for s in scores) for name in ("event_f1", "copy_number")), f"{sexes} of 20"]
     print_table(f"`cohort`, in one command, seed {data.seed}", ["mean event F1", "mean CN", "sexes right"], [row])
 
 
-PARTS = [combined, papers, sources, calibration, overlap_density, other_libraries, cohort]
+PARTS = [combined, papers, mapq_filter, ablation, calibration, overlap_density, other_libraries, cohort]

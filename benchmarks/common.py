@@ -11,14 +11,20 @@ HERE = Path(__file__).resolve().parent
 YARDSTICK = HERE / "yardstick"
 sys.path += [str(YARDSTICK), str(HERE.parent / "tests")]
 COMMAND = [sys.executable, "-m", "cnvscale"]
+PEOPLE = "binned/1kg-chr1p/depth.tsv.gz"
+
+
+class Absent(Exception):
+    """A public data set is not there, so what needs it is skipped."""
 
 
 @dataclass(frozen=True)
 class Data:
-    """The folder that holds the suites, and the chromosome that they are made from."""
+    """The folder that holds the suites, and the chromosome and the public data sets that they are made from."""
 
     root: Path
     source: Path
+    public: Path | None
     seed: int
     repeats: int
 
@@ -28,6 +34,11 @@ class Data:
             subprocess.run(list(map(str, command)), check=True)
         return folder
 
+    def public_file(self, name):
+        if self.public is None or not (self.public / name).exists():
+            raise Absent(f"needs {name} in the folder given as --public")
+        return self.public / name
+
     def suite(self, name, seed=None):
         seed = seed or self.seed
         folder = self.root / f"s{seed}" / name
@@ -36,6 +47,23 @@ class Data:
         return self._built(
             folder, f"{last}.truth.tsv", sys.executable, maker, name, self.source, folder, "--seed", seed
         )
+
+    def planted(self):
+        folder, table = self.root / f"s{self.seed}/planted", self.public_file(PEOPLE)
+        return self._built(
+            folder, "depth.tsv.gz", sys.executable, YARDSTICK / "plant.py", table, folder, "--seed", self.seed
+        )
+
+    def person(self):
+        folder, variants = self.root / f"s{self.seed}/person", self.public_file("variants/chr20/composite.vcf.gz")
+        command = [sys.executable, YARDSTICK / "people.py", "person", self.source, variants, folder]
+        return self._built(folder, "30x.truth.tsv", *command, "--seed", self.seed)
+
+    def filtered(self):
+        """`germline/30x` without its reads under MAPQ 20."""
+        folder = self.suite("germline")
+        options = ["-q20", "--write-index", "-o", f"{folder}/q20.bam##idx##{folder}/q20.bam.bai"]
+        return self._built(folder, "q20.bam.bai", "samtools", "view", *options, folder / "30x.bam") / "q20.bam"
 
     def tiled(self, sample, copies):
         folder = self.root / f"tiled-{sample}-{copies}"

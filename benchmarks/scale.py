@@ -74,10 +74,10 @@ def shattered(data):
             truth.setdefault(f"chr{contig + 1}", []).append(
                 score.Interval("", start, start + (end - start - contig * 125_000_000), number > 2)
             )
-    scores = [
-        score.score(truth[contig], [score.Interval("", c.start, c.end, c.type == "DUP") for c in own.itertuples()])
-        for contig, own in calls.groupby("contig")
-    ]
+    called = {contig: [] for contig in truth}
+    for call in calls.itertuples():
+        called[call.contig].append(score.Interval("", call.start, call.end, call.type == "DUP"))
+    scores = [score.score(truth[contig], called[contig]) for contig in truth]
     row = [
         len(calls),
         np.mean([s["event_f1"] for s in scores]),
