@@ -68,7 +68,10 @@ def test_spikes_and_short_events_neither_remove_nor_shorten_a_large_call(call, t
     plant(sample, 30, (0.01, 0.1), [-1, 1, 3])
     for copies in sample.copies.values():
         copies[sample.rng.integers(len(copies), size=40)] *= sample.rng.choice([0, 5, 200], 40)
-    after = passing(call(sample.write(tmp_path, reads=600)))
+    results = call(sample.write(tmp_path, reads=600))
+    after, long = passing(results), results.segments.query("end - start > 500_000")
+    copies = 2 + long["cell_fraction"] * (long["copy_number"].astype(float) - 2)
+    assert (abs(long["depth_ratio"] - copies / 2) < 0.1).all()
     assert len(before) == 3
     for large in before.itertuples():
         shares = overlap_share(

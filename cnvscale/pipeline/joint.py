@@ -17,7 +17,7 @@ from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Reader
 from cnvscale.store.panels import SPAN
 
-_CELLS_PER_TASK = 10_000  # samples times sites, each of which is tried with 51 biases
+_CELLS_PER_TASK = 10_000  # samples times sites, each of which is tried with 67 biases
 _MOST_FITTED = 100
 
 

@@ -1,6 +1,7 @@
 """The last stage: each sample's files, and the cohort's."""
 
 from dataclasses import dataclass, replace
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -9,7 +10,8 @@ from cnvscale.arrays import Bytes, Flags, Ints, Records, covered
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import Filter, is_gain
 from cnvscale.methods.events.evidence import ROW
-from cnvscale.methods.segment.tiling import with_depth
+from cnvscale.methods.normalise.track import Sums
+from cnvscale.methods.segment.tiling import spikes_in, with_depth, without_spikes
 from cnvscale.output import qc, report, tables, vcf
 from cnvscale.output.names import file_stem
 from cnvscale.output.view import CohortView, SampleView, genes_of, locus_edges, overview_step
@@ -55,7 +57,7 @@ class Drawing:
 
     overview: Measured
     loci: Measured
-    segments: Measured
+    segments: Sums
     reads: Records
     bases: dict[int, str]
 
@@ -65,14 +67,17 @@ def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Ints, 
     reader, genome = called.reader, called.reader.store.genome
     grid, loci = genome.grid(start, stop, overview_step(genome)), locus_edges(called.calls[drawn], genome)
     intervals = np.column_stack([np.r_[grid[:-1], loci[:, :-1].ravel()], np.r_[grid[1:], loci[:, 1:].ravel()]])
-    found = reader.measure(np.r_[intervals, genome.nearest_bins(segments)], called.model, mapq=True)
+    spikes = spikes_in(segments, called.analysis.loud)
+    intervals = np.r_[intervals, genome.nearest_bins(segments)]
+    found = reader.measure(np.r_[intervals, genome.nearest_bins(spikes)], called.model, mapq=True)
     rows = reader.store.read_rows(start, stop, reader.sample) if len(drawn) else np.zeros(0, ROW)
     reads = junction_reads(reader, rows, called.calls[drawn])
     reads["call"] = drawn[reads["call"]]
     bins = called.calls["start"] // genome.bin_size
     bases = destination.bases(called.calls[(bins >= start) & (bins < stop)])
-    parts = slice(len(grid) - 1), slice(len(grid) - 1, len(intervals)), slice(len(intervals), None)
-    return Drawing(found.take(parts[0]), found.take(parts[1]), found.take(parts[2]), reads, bases)
+    cuts = pairwise([0, len(grid) - 1, len(intervals) - len(segments), len(intervals), None])
+    overview, at_loci, in_segments, in_spikes = (found.take(slice(*cut)) for cut in cuts)
+    return Drawing(overview, at_loci, without_spikes(segments, in_segments.sums, spikes, in_spikes.sums), reads, bases)
 
 
 def write_files(
@@ -83,7 +88,7 @@ def write_files(
     sample = reader.sample
     overview = profile_of(concatenate([p.overview for p in parts]), genome.grid(0, genome.bins, overview_step(genome)))
     loci = profile_of(concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
-    segments = with_depth(segments, concatenate([p.segments for p in parts]).sums, genome)
+    segments = with_depth(segments, Sums.of(np.concatenate([p.segments.rows for p in parts])), genome)
     fit = Fit(called.model, reader.masked, reader.panel.name if reader.panel else "")
     result = SampleResult(
         sample.fingerprint, fit, calls, segments, called.purity, called.analysis.otsu, destination.about

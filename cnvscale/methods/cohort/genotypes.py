@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Records, quotient, softmax
-from cnvscale.methods.calls import confidence, is_gain, signs, sizes
+from cnvscale.methods.calls import confidence, is_gain, passes, signs, sizes
 from cnvscale.methods.events.library import count_likelihood
 from cnvscale.methods.events.tails import log_t
 from cnvscale.methods.normalise.noise import LEVEL_ERROR
@@ -81,7 +81,8 @@ def _priors(frequency: Floats, normal: Records) -> Floats:
     f, haploid = frequency[..., None], (normal == 1)[..., None, None]
     two = (_STATES == 0) * (1 - f) ** 2 + (_STATES == 1) * 2 * f * (1 - f) + (_STATES == 2) * f**2
     one = (_STATES == 0) * (1 - f) + (_STATES == 1) * f
-    return np.log(np.where(haploid, one, two) + _FURTHER_COPY * f * _CARRIER + _OTHER_STATE).astype(np.float32)
+    logs: Floats = np.log(np.where(haploid, one, two) + _FURTHER_COPY * f * _CARRIER + _OTHER_STATE).astype(np.float32)
+    return logs
 
 
 def _fit_frequency(likelihoods: Floats, normal: Records) -> tuple[Floats, Floats]:
@@ -102,14 +103,15 @@ def _shared_bias(measures: Records, sites: Records, by_junctions: Floats) -> Flo
     fits -= _COMMON_VARIANT * frequency * ((sizes(sites) <= LONGEST_ARTEFACT) & (sites["fragments"] == 0))[:, None]
     # Nor may a bias be invoked to make most samples carriers: half the depth and twice the copies fits anything.
     invoked = (frequency > _MOST_FREQUENT) & (np.abs(np.log(_BIASES)) > 3 * _NO_BIAS_SPREAD)
-    return _BIASES[np.where(invoked, -np.inf, fits + _BIAS_PRIOR).argmax(axis=1)]
+    bias: Floats = _BIASES[np.where(invoked, -np.inf, fits + _BIAS_PRIOR).argmax(axis=1)]
+    return bias
 
 
 def orderly(sites: Records, measures: Records, table: Records) -> Flags:
     """By site: whether nearly every sample's depth is that of a whole number of copies, as at a real variant.
 
     A short stretch that is the same in everyone may as well be a fault of the reference. So may a short gain that
-    few are without, or whose depth is too rough to show whole copies.
+    few are without, that nobody shows for sure, or whose depth is too rough to show whole copies.
     """
     normal = table["normal_copies"].clip(1)
     ratio, error = table["ratio"].astype(np.float64), table["error"].astype(np.float64)
@@ -119,12 +121,16 @@ def orderly(sites: Records, measures: Records, table: Records) -> Flags:
     exact = np.median(error * normal, axis=0) < _EXACT_COPIES
     varies = np.ptp((nearest - normal) / normal, axis=0) > 0
     without = (np.rint(measures["ratio"] * normal) == normal).mean(axis=0) >= (1 - _MOST_FREQUENT) ** 2
-    return (fits.mean(axis=0) >= _NEARLY_ALL) & (~short | (varies & ((without & exact) | ~is_gain(sites))))
+    real: Flags = (fits.mean(axis=0) >= _NEARLY_ALL) & (
+        ~short | (varies & ((without & exact & passes(sites)) | ~is_gain(sites)))
+    )
+    return real
 
 
 def genotype(measures: Records, sites: Records, plain: Flags, *, shared_bias: bool) -> Records:
     """Samples by sites. `plain` tells the samples that are no tumours, which decide the bias and the frequencies."""
-    by_junctions, bias = _junction_likelihoods(measures, sites), np.ones(len(sites))
+    by_junctions = _junction_likelihoods(measures, sites)
+    bias: Floats = np.ones(len(sites))
     if shared_bias:
         fitted = np.flatnonzero(plain)[:: plain.sum() // _FIT_SAMPLES + 1]
         bias = _shared_bias(measures[fitted], sites, by_junctions[fitted])

@@ -37,15 +37,15 @@ class Variants(NamedTuple):
     """What a member must leave out of a panel, as flat intervals."""
 
     sure: Ints  # junction reads show them, or the whole cohort has whole copy numbers there
-    high: Ints  # these are bias if many members have one there
-    low: Ints  # and these also if the others predict them, as they do a wave
+    high: Ints  # calls higher than a wave, which are bias if many members have one there
+    low: Ints  # other calls and loud stretches, which are bias also if the others predict them
 
 
 def variants(calls: Records, loud: Records, sites: Records, genotypes: Records, orderly: Flags) -> Variants:
     calls = calls[passes(calls)]
     carried = sites[carries(genotypes) & (genotypes["fraction"] == 1) & orderly]
     sure, others = np.concatenate([calls[calls["fragments"] > 0], carried]), np.concatenate([calls, loud])
-    high = np.abs(others["ratio"] - others["background"]) > HIGHEST_WAVE
+    high = (np.abs(others["ratio"] - others["background"]) > HIGHEST_WAVE) & (np.arange(len(others)) < len(calls))
     return Variants(spans_of(sure), spans_of(others[high]), spans_of(others[~high]))
 
 
@@ -61,7 +61,8 @@ class Tally(NamedTuple):
 
 
 def _witnessed(measures: Records, genotypes: Records) -> Flags:
-    return measures["called"] | (measures["suspected"] & carries(genotypes))
+    seen: Flags = measures["called"] | (measures["suspected"] & carries(genotypes))
+    return seen
 
 
 def tally(measures: Records, table: Records, plain: Flags) -> Tally:

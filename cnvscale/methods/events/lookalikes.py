@@ -15,12 +15,14 @@ _NEIGHBOURS = np.array([0.25, 0.5, 0.25])
 
 def support(calls: Records) -> Ints:
     """A dispersed copy needs one fragment more to be a candidate at all."""
-    return calls["fragments"] - (calls["kind"] == DISPERSED)
+    fragments: Ints = calls["fragments"] - (calls["kind"] == DISPERSED)
+    return fragments
 
 
 def _class_of(calls: Records) -> Ints:
     grade = (support(calls) - 1).clip(0, 2)
-    return calls["kind"].astype(np.int64) * _SUPPORTS + 2 * grade + (calls["splits"] > 0)
+    classes: Ints = calls["kind"].astype(np.int64) * _SUPPORTS + 2 * grade + (calls["splits"] > 0)
+    return classes
 
 
 def count_by_class(calls: Records, weights: Floats) -> Floats:
@@ -44,4 +46,5 @@ def look_alikes(calls: Records, doubts: Floats, chimeras: Floats, longest_contig
     # Noise with three fragments or more is mismapping, whose count has a long tail.
     count = support(calls)
     share = np.where(count > 2, 2 / (count * (count - 1.0)).clip(1), 1)
-    return (np.maximum(near, scattered) + _GRANTED) * share
+    expected: Floats = (np.maximum(near, scattered) + _GRANTED) * share
+    return expected

@@ -56,9 +56,10 @@ class Scored:
     def at_a_junction(self) -> Floats:
         """The log density of each score under a false junction."""
         share = np.take(_ARTEFACT_AT_A_JUNCTION, self.null.suspect) * np.minimum(self.null.commonness * 25, 1)
-        return np.logaddexp(
+        logs: Floats = np.logaddexp(
             np.log1p(-share) + self.tail.log_density(self.scores), np.log(share * self.shapes.mean(axis=1) + 1e-300)
         )
+        return logs
 
 
 @dataclass(frozen=True)

@@ -34,6 +34,8 @@ _SILENT_SHARE = 0.25  # events between repeats, which no junction read shows, fo
 _FREE_MISFIT = 3.0
 _EXACT_COPIES = 0.125
 _ROUGH_COPIES = 0.25  # an error at which depth no longer tells one copy number from the next
+_WELL_SUPPORTED = 3  # fragments, which chance does not bring together
+_MISDESCRIBED = 0.25  # of such stories, those that depth cannot contradict
 MIN_ODDS = np.log(1 / 9)  # candidates under one in ten are not reported
 
 
@@ -113,9 +115,9 @@ def _round(
     # Depth whose edges lie elsewhere does not speak for a junction.
     misfit = np.clip(readings["misfit"] - _FREE_MISFIT, 0, (by_depth.max(axis=1) - no_step).clip(0))
 
-    posterior, artefacts, doubts, odds = old
+    (posterior, artefacts, doubts, odds), is_level = old, readings["is_level"]
     for _ in range(_COUNTING_ROUNDS):
-        joint = shares * steps.learned_steps(prior, posterior, readings["is_level"], joined | readings["is_level"])
+        joint = shares * steps.learned_steps(prior, posterior, shares, is_level, joined | is_level)
         evidence = joint.sum(axis=1)
         against, as_artefact = scored.look_alikes(artefacts)
         alike = look_alikes(calls[joined], doubts, found.chimeras, int(setting.genome.lengths.max()))
@@ -161,9 +163,22 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     )
     leans &= (np.abs(context.around - 1) > calls["error"])[pairs.one]
     np.minimum.at(odds, pairs.one[leans], odds[pairs.other[leans]])
-    calls["quality"], calls["background"] = phred(odds), context.around
+    calls["quality"] = np.minimum(phred(odds), _most_quality(calls, odds, won & joined, null))
+    calls["background"] = context.around
     _set_changes(calls, step, likelihoods, joined)
     return Verdict(calls, odds, won)
+
+
+def _most_quality(calls: Records, odds: Floats, joined: Flags, null: DepthNull) -> Floats:
+    """In a suspect place, a real change in depth with no exact ends may be a part of some other allele.
+
+    How often reads tell such a story shows in the share of well supported junctions that depth contradicts.
+    """
+    supported = joined & (calls["fragments"] >= _WELL_SUPPORTED)
+    contradicted = expit(-odds[supported]).sum() / (supported.sum() + _WELL_SUPPORTED)
+    wrong = _MISDESCRIBED * contradicted * null.plausible * (null.suspect & (calls["splits"] < _WELL_SUPPORTED))
+    most: Floats = -10 * _logs(wrong) / np.log(10)
+    return most
 
 
 def _set_changes(calls: Records, step: Floats, likelihoods: Floats, joined: Flags) -> None:

@@ -16,7 +16,8 @@ _HALF_BAND = 2.0 ** (0.5 / _PER_DOUBLING)
 
 
 def _normalised(weights: Floats) -> Floats:
-    return weights / weights.sum(axis=-1, keepdims=True)
+    shares: Floats = weights / weights.sum(axis=-1, keepdims=True)
+    return shares
 
 
 def _whole() -> Floats:
@@ -27,24 +28,29 @@ def _whole() -> Floats:
 
 
 WHOLE = _whole()
+_LEAST_WHOLE = int(np.flatnonzero(WHOLE)[0])
 ANY = _normalised(1 / (1 + STEPS / 2))  # even in the logarithm, and rarer beyond a few copies
 # Events in a part of the cells are mostly long: half of those of this size, and few of the short ones.
 _MOSAIC_BASES, _LEAST_PARTIAL, _MOST_PARTIAL = 5_000_000, 0.01, 0.5
-_JOINED_PARTIAL = 0.02
-_UNFILLED_BINS = 0.7
+_CLONE_SHARE = 1 / 3  # of the short events; fewer partial ones are no sign of a clone
+_UNFILLED_BINS = 0.7  # by which a stretch from depth alone is longer than its event, at most
 _PRIOR_EVENTS = 10  # what the prior weighs against the sample's own events
 
 
 def prior_steps(calls: Records, *, any_step: bool) -> Floats:
-    """By call and step. Junction reads can show a step that depth alone could not tell from bias."""
+    """By call and step."""
     share = (sizes(calls) / (sizes(calls) + _MOSAIC_BASES)).clip(_LEAST_PARTIAL, _MOST_PARTIAL)
-    share = np.where(any_step, _MOST_PARTIAL, np.maximum(share, _JOINED_PARTIAL * (calls["fragments"] > 0)))[:, None]
-    return (1 - share) * WHOLE + share * ANY
+    share = np.where(any_step, _MOST_PARTIAL, share)[:, None]
+    prior: Floats = (1 - share) * WHOLE + share * ANY
+    return prior
 
 
-def learned_steps(prior: Floats, posterior: Floats, is_level: Flags, teaches: Flags) -> Floats:
+def learned_steps(prior: Floats, posterior: Floats, likelihoods: Floats, is_level: Flags, teaches: Flags) -> Floats:
     """The prior, once the other events of the sample have joined it. Segments learn from segments alone."""
     own = posterior * teaches[:, None]
+    # In any genome a few junctions between repeats have too small a step. In a tumour, many short events have.
+    short, looks_partial = own.sum(axis=1) * ~is_level, likelihoods.argmax(axis=1) < _LEAST_WHOLE
+    own[~is_level, :_LEAST_WHOLE] *= min(short @ looks_partial / (_CLONE_SHARE * short.sum() + 1e-9), 1) ** 2
     pool = np.where(is_level[:, None], own[is_level].sum(axis=0), own.sum(axis=0))
     return _normalised(_PRIOR_EVENTS * prior + (pool - own).clip(0))
 

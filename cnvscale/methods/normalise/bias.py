@@ -37,14 +37,12 @@ NO_LOADINGS = Loadings(1.0, np.zeros((0, 0)), 0.0)
 
 def _robust_fit(predictors: Floats, target: Floats, prior: float) -> Floats:
     """Weights, from rows that are independent."""
-    trust, weights = np.ones(len(target)), np.zeros(len(predictors))
+    trust, identity = np.ones(len(target)), np.eye(len(predictors))
     variance = float(np.mean(target**2))
     for _ in range(5):
         ridge = (variance + 1e-12) / _WEIGHT_SPREAD**2
         weighted = predictors * trust
-        weights = np.linalg.solve(
-            weighted @ predictors.T + ridge * np.eye(len(weights)), weighted @ target + ridge * prior
-        )
+        weights = np.linalg.solve(weighted @ predictors.T + ridge * identity, weighted @ target + ridge * prior)
         left = target - weights @ predictors
         variance = trimmed_variance(left)
         trust = (_FREEDOM + 1) / (_FREEDOM + left**2 / (variance + 1e-12))
@@ -56,7 +54,7 @@ def _band(values: Floats, small: int, large: int) -> Floats:
 
 
 def fit_loadings(cells: Sums, panel: Panel, own: int | None, bases: int) -> Loadings:
-    """From the sample's reads and the panel, in cells spread over so many bases. `own` is its row, if it is a member."""
+    """From the sample's reads and the panel, in cells over so many bases. `own` is its row, if it is a member."""
     usable = np.flatnonzero(cells.expected > 0)
     cells, panel = cells.take(usable), panel.take(usable)
     departure, shared = np.sqrt(cells.ratio) - 1, panel.shared.astype(np.float64)
@@ -88,7 +86,8 @@ def predict(panel: Panel, loadings: Loadings) -> Floats:
         for mixture, size in zip(steps @ panel.members, _BANDS, strict=False):
             departure += moving_mean(mixture, size)
     bias = (1 + departure).clip(0) ** 2
-    return bias * (bias >= _LEAST_BIAS) * (bias <= _MOST_BIAS)
+    factors: Floats = bias * (bias >= _LEAST_BIAS) * (bias <= _MOST_BIAS)
+    return factors
 
 
 def weights_of(panel: Panel, loadings: Loadings) -> Floats:

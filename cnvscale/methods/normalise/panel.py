@@ -89,7 +89,8 @@ def _excess(left: Floats, known: Flags) -> Floats:
     typical = np.nan_to_num(_median_of_known(squares, known))
     capped = np.minimum(squares, _MOST_SQUARE * np.maximum(typical, 1))
     # Chance alone spreads a mean of squares by sqrt(2 / count).
-    return (capped.sum(axis=0) / count - 1 - 2 * np.sqrt(2 / count)).clip(0, _MOST_EXCESS)
+    excess: Floats = (capped.sum(axis=0) / count - 1 - 2 * np.sqrt(2 / count)).clip(0, _MOST_EXCESS)
+    return excess
 
 
 class Cells(NamedTuple):

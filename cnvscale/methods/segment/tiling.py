@@ -12,11 +12,12 @@ from cnvscale.arrays import (
     run_sums,
 )
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import Filter, innermost, spans_of
+from cnvscale.methods.calls import Filter, in_order, innermost, sizes, spans_of
 from cnvscale.methods.normalise.karyotype import Karyotype
 from cnvscale.methods.normalise.track import Sums
 
 NO_DATA = -1
+_SPIKE_SHARE = 0.1  # of its segment, at most
 SEGMENT = np.dtype(
     [
         ("start", "i8"),  # flat
@@ -80,6 +81,20 @@ def segments_at(segments: Records, places: Ints) -> Records:
     found = np.searchsorted(segments["start"][:-1], places, side="right") - 1
     at_places: Records = segments[np.where(places < segments["end"][found], found, -1)]
     return at_places
+
+
+def spikes_in(segments: Records, loud: Records) -> Records:
+    """The loud stretches that are a small part of one segment, and so no call. None overlaps another."""
+    around = segments_at(segments, loud["start"])
+    loud = in_order(loud[(loud["end"] <= around["end"]) & (sizes(loud) < _SPIKE_SHARE * sizes(around))])
+    return loud[loud["start"] >= np.maximum.accumulate(np.r_[0, loud["end"]])[:-1]]
+
+
+def without_spikes(segments: Records, sums: Sums, spikes: Records, in_spikes: Sums) -> Sums:
+    """The segments' sums, with each spike at the depth of the rest."""
+    owner = np.searchsorted(segments["start"], spikes["start"], side="right") - 1
+    rest = Sums(*(whole - np.bincount(owner, part, len(segments)) for whole, part in zip(sums, in_spikes, strict=True)))
+    return sums._replace(observed=np.where(rest.bins > 0, rest.ratio * sums.expected, sums.observed))
 
 
 def with_depth(segments: Records, sums: Sums, genome: Genome) -> Records:

@@ -16,11 +16,13 @@ _LOG_ROOT_TWO_PI = 0.5 * np.log(2 * np.pi)
 
 def total_change(calls: Records) -> Floats:
     """Against the normal copy number, with the step of what encloses the call."""
-    return (calls["background"].astype(np.float64) - 1) * calls["normal_copies"] + calls["change"]
+    total: Floats = (calls["background"].astype(np.float64) - 1) * calls["normal_copies"] + calls["change"]
+    return total
 
 
 def change_error(calls: Records, change: Floats) -> Floats:
-    return np.hypot(calls["change_error"].astype(np.float64).clip(None, 100), 2 * LEVEL_ERROR * change)
+    error: Floats = np.hypot(calls["change_error"].astype(np.float64).clip(None, 100), 2 * LEVEL_ERROR * change)
+    return error
 
 
 def lattice(calls: Records, change: Floats, spacing: Floats | float, decay: float) -> Floats:

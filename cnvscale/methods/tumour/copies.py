@@ -23,7 +23,8 @@ def _somatic(calls: Records, purity: float | None) -> Flags:
     # A loss too large for the tumour cells alone must be in all.
     possible = -total < purity * calls["normal_copies"] + _APART * change_error(calls, total)
     likelier = (germline_chances(calls, purity) < 0.5) & possible
-    return (calls["origin"] == SOMATIC) | ((calls["origin"] != GERMLINE) & likelier)
+    somatic: Flags = (calls["origin"] == SOMATIC) | ((calls["origin"] != GERMLINE) & likelier)
+    return somatic
 
 
 def _own_change(calls: Records, somatic: Flags) -> Floats:
@@ -41,7 +42,8 @@ def _retype(calls: Records) -> None:
     flag(calls, change == 0, Filter.Normal)
     turned = change * signs(calls) < 0
     calls["kind"][turned] = np.where(is_gain(calls), DELETION, GAIN)[turned]
-    calls["fragments"][turned], calls["site"][turned] = 0, 0
+    for name in "fragments", "splits", "pairs", "site":
+        calls[name][turned] = 0
     calls["changed_copies"] = np.abs(change)
 
 

@@ -28,4 +28,5 @@ def block_likelihoods(blocks: Records, purities: Floats, ploidy: int) -> Floats:
         )
         mass = joint.sum(axis=-1)
         chances, total = joint / mass[..., None], total + np.log(mass)
-    return np.logaddexp.reduce(total, axis=1)
+    fits: Floats = np.logaddexp.reduce(total, axis=1)
+    return fits

@@ -46,7 +46,7 @@ def origins(calls: Records, normal: Sums, noise: Noise, normal_calls: Records) -
     has_it = (along > np.minimum(np.abs(calls["change"]), 1) / 2) & ((along > 2 * error) | (along > 0.5))
     inherited = np.rint(own).astype(np.int64) * has_it
     further = (total - own) * signs(calls) > _APART * np.hypot(change_error(calls, total), error)
-    # Under a somatic event, an inherited gain scales with it. An inherited loss that goes deeper has lost its last copy.
+    # An inherited gain scales with a somatic event over it. An inherited loss that goes deeper has lost its last copy.
     second_hit = further & (inherited != 0) & ((calls["background"] == 1) | (inherited < 0)) & (copies + inherited > 0)
     origin = np.where(has_it & ~second_hit, GERMLINE, SOMATIC)
     return Origins(np.where(np.isfinite(error) | (twin >= 0), origin, UNKNOWN_ORIGIN), inherited, leak)

@@ -72,14 +72,16 @@ def germline_chances(calls: Records, purity: float) -> Floats:
 def _beyond_doubt(calls: Records) -> Flags:
     """Waves that just pass as calls are all about as high, and so look like the steps of a tumour."""
     high = np.abs(calls["change"]) > 2 * DISTINCT * calls["change_error"]
-    return (calls["fragments"] > 0) | (high & (sizes(calls) > _LARGE_BASES))
+    sure: Flags = (calls["fragments"] > 0) | (high & (sizes(calls) > _LARGE_BASES))
+    return sure
 
 
 def _informative(calls: Records) -> Records:
     calls = calls[passes(calls) & (calls["origin"] != GERMLINE)]
     if (large := sizes(calls) > _LARGE_BASES).sum() >= _ENOUGH_LARGE:
         calls = calls[large]
-    return calls[np.argsort(calls["change_error"], kind="stable")[:_MOST_EVENTS]]
+    best: Records = calls[np.argsort(calls["change_error"], kind="stable")[:_MOST_EVENTS]]
+    return best
 
 
 def _summary(fits: Floats) -> Purity:
