@@ -107,6 +107,15 @@ def test_arms_at_low_purity(call, tmp_path, purity):
     assert qc["purity_low"] <= purity * 1.02 and purity * 0.98 <= qc["purity_high"] < qc["purity_low"] + 0.02
 
 
+def test_a_shattered_genome_is_not_noise(call, tmp_path):
+    sample = Sample("t", lengths={"chr1": 60 * MB, "chr2": 60 * MB}, width=2000)
+    for contig in sample.copies:
+        for start, end in np.sort(sample.rng.uniform(0, 60, 200)).reshape(-1, 2):
+            sample.add(0.6 * sample.rng.choice([-1, -1, 1, 1, 2]), contig, start, end)
+    results = call(sample.write(tmp_path, reads=200, roughness=0))
+    assert len(passing(results)) > 170 and results.measures[0]["purity"] == pytest.approx(0.6, abs=0.03)
+
+
 def test_a_tumour_with_no_change_has_no_purity(call, tmp_path):
     (tmp_path / "sheet.csv").write_text(f"path,Tumor\n{Sample('t').write(tmp_path)},Yes\n")
     qc = call(samples=tmp_path / "sheet.csv", out=tmp_path).measures[0]

@@ -137,7 +137,8 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     # A stretch from depth that junction reads span too is no sign of artefacts, nor of events without such reads.
     won = np.bincount(pairs.one, pairs.rivals & joined[pairs.other] & ~joined[pairs.one], len(calls)) == 0
     null = depth_null(found, noise, setting.known.usable_bins, corrected=setting.corrected, use_svm=use_svm)
-    beliefs = _first_beliefs(calls, readings, won, null)
+    # What a paper's method proposes has passed that method's test, and is not first taken for an artefact.
+    beliefs = _first_beliefs(calls, readings, won & compete, null)
     for _ in range(_ROUNDS):
         context = selection.context_of(readings, won & (~joined | (beliefs.odds > 0)), pairs)
         undirected = ~joined & (calls["fragments"] == 0)

@@ -29,6 +29,7 @@ _OUTLIER = 3.0  # a window counts as at most this many spreads from its segment
 _SWITCH_COST = 6.0  # nats
 # Noise and segments depend on each other. The first measure has the steps in it, and the later ones do not.
 _ROUNDS = 3
+_JUMP_WINDOWS = 3  # on each side of an edge; a wave changes little over so few
 _WAVES = 4  # so many like waves in a row are rare
 
 LEVEL = np.dtype(
@@ -81,6 +82,18 @@ def _cut(windows: Sums, starts: Ints, contigs: Ints, noise: Noise, size: int) ->
     return merged(pieces.take(long), contigs[pieces.starts[long]], noise, DISTINCT), held
 
 
+def _without_sharp_steps(windows: Sums, starts: Ints, edges: Ints, noise: Noise) -> Sums:
+    """No wave jumps. What lies between two jumps, and is not low, is a segment however many there are."""
+    bounds, totals = np.r_[starts, len(windows.bins)], np.column_stack([running_total(values) for values in windows])
+    at = starts[1:]
+    before, after = np.maximum(at - _JUMP_WINDOWS, bounds[:-2]), np.minimum(at + _JUMP_WINDOWS, bounds[2:])
+    sharp = noise.difference(Sums.of(totals[at] - totals[before]), Sums.of(totals[after] - totals[at])) >= DISTINCT
+    heads = np.union1d(edges[:-1], at[sharp])
+    ratio = windows.pooled(heads).ratio
+    level = np.where(np.abs(ratio - 1) > HIGHEST_WAVE / 2, ratio, 1)
+    return windows._replace(observed=windows.observed / np.repeat(level, run_lengths(heads, len(windows.bins))))
+
+
 def _remeasured(noise: Noise, windows: Sums, size: int, longest: int, *, with_steps: bool = False) -> Noise:
     """While the windows still hold the steps between segments, no scale beyond a wave's is believed to add noise."""
     whole, first = windows.take(2 * windows.bins > size), size.bit_length() - 1
@@ -116,8 +129,8 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
     edges = np.unique(np.searchsorted(used, windows.contig_starts))
     robust, starts = _robust(windows.sums.take(used), edges, noise, size)
     longest = int(np.diff(windows.genome.offsets).max())
-    surveyed, noise = noise, _remeasured(noise, robust, size, longest, with_steps=True)
-    of_waves = noise
+    surveyed, even = noise, _without_sharp_steps(robust, starts, edges, noise)
+    noise = of_waves = _remeasured(surveyed, even, size, longest, with_steps=True)
     for _ in range(_ROUNDS):
         segments, held = _cut(robust, starts, contigs, noise, size)
         sums, basis = segments.sums, autosomes[contigs[segments.starts]]
