@@ -107,6 +107,14 @@ def test_arms_at_low_purity(call, tmp_path, purity):
     assert qc["purity_low"] <= purity * 1.02 and purity * 0.98 <= qc["purity_high"] < qc["purity_low"] + 0.02
 
 
+def test_a_few_subclonal_chromosomes_do_not_halve_the_purity(call, tmp_path):
+    sample = Sample("t").add(0.09, "chr2").add(0.11, "chr5").add(0.31, "chr9")
+    for contig in "chr1", "chr3", "chr4", "chr6", "chr7", "chr8":
+        for start in 10, 60, 110:
+            sample.add(0.2, contig, start, start + 25)
+    assert call(sample.write(tmp_path), tumour=True).measures[0]["purity"] == pytest.approx(0.2, abs=0.02)
+
+
 def test_a_shattered_genome_is_not_noise(call, tmp_path):
     sample = Sample("t", lengths={"chr1": 60 * MB, "chr2": 60 * MB}, width=2000)
     for contig in sample.copies:

@@ -7,7 +7,7 @@ import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Ints, Records, softmax
 from cnvscale.methods.calls import DELETION, GAIN, GERMLINE, SOMATIC, Filter, confidence, flag, is_gain, signs
-from cnvscale.methods.tumour.changes import GERMLINE_DECAY, SOMATIC_DECAY, change_error, total_change
+from cnvscale.methods.tumour.changes import GERMLINE_DECAY, change_error, somatic_decay, total_change
 from cnvscale.methods.tumour.purity import germline_chances
 
 _APART = 3.0  # standard errors by which a change must fall short of whole cells to be in a part of them
@@ -68,7 +68,7 @@ def assign_copies(calls: Records, purity: float | None, inherited: Ints | None =
 
     steps = np.rint(size / cells)[:, None].clip(3) + _NEARBY
     scores = -0.5 * ((size[:, None] - steps * cells[:, None]) / error[:, None]) ** 2
-    scores += steps * np.log(np.where(somatic, SOMATIC_DECAY, GERMLINE_DECAY))[:, None]
+    scores += steps * np.log(np.where(somatic, somatic_decay(calls), GERMLINE_DECAY))[:, None]
     steps = np.where((sign < 0)[:, None], np.minimum(steps, others[:, None]), steps)
     allowed = np.c_[np.ones(len(calls), bool), np.diff(steps) > 0]
     too_many = (sign < 0) & (np.rint(size / cells) > others)

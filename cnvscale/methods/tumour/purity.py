@@ -11,13 +11,20 @@ import numpy as np
 from cnvscale.arrays import Flags, Floats, Records, softmax
 from cnvscale.methods.calls import GERMLINE, SOMATIC, passes, sizes
 from cnvscale.methods.normalise.noise import DISTINCT
-from cnvscale.methods.tumour.changes import GERMLINE_DECAY, SOMATIC_DECAY, change_error, lattice, total_change
+from cnvscale.methods.tumour.changes import (
+    GERMLINE_DECAY,
+    LARGE_BASES,
+    change_error,
+    lattice,
+    somatic_decay,
+    total_change,
+)
 from cnvscale.methods.tumour.faint import block_likelihoods
 
 _PURITIES = np.geomspace(0.01, 1, 232)  # 2% apart
 _MOST_EVENTS = 1000
-# Few inherited events are this long. Three such are measured best, and are least often subclonal.
-_LARGE_BASES, _LARGE_AND_GERMLINE, _ENOUGH_LARGE = 1_000_000, 0.05, 3
+# Large events are seldom inherited. Three are enough, as they are measured best and are least often subclonal.
+_LARGE_AND_GERMLINE, _ENOUGH_LARGE = 0.05, 3
 _FIT_ROUNDS, _PRIOR_EVENTS = 15, 0.3
 # Two or three mosaic events may share their cells by descent. From this many on, that is a tumour.
 _LEAST_SHARED_EVENTS = 3.5
@@ -47,8 +54,8 @@ def _densities(calls: Records, purity: Floats | float) -> Floats:
     """By purity, call and reading: the density of its change as germline, as somatic, and as anything else."""
     total, own = total_change(calls), calls["change"].astype(np.float64)
     germline = lattice(calls, own, 1.0, GERMLINE_DECAY) * (calls["origin"] != SOMATIC)
-    germline *= np.where((sizes(calls) > _LARGE_BASES) & (calls["origin"] != GERMLINE), _LARGE_AND_GERMLINE, 1)
-    somatic = lattice(calls, total, purity, SOMATIC_DECAY) * (calls["origin"] != GERMLINE)
+    germline *= np.where((sizes(calls) > LARGE_BASES) & (calls["origin"] != GERMLINE), _LARGE_AND_GERMLINE, 1)
+    somatic = lattice(calls, total, purity, somatic_decay(calls)) * (calls["origin"] != GERMLINE)
     # Even in the logarithm, so that a fine lattice gains nothing by its fineness alone.
     other = 1 / (np.abs(total) + change_error(calls, total)) / np.log(_PURITIES[-1] / _PURITIES[0])
     return np.stack(np.broadcast_arrays(germline, somatic, other), axis=-1)
@@ -72,13 +79,13 @@ def germline_chances(calls: Records, purity: float) -> Floats:
 def _beyond_doubt(calls: Records) -> Flags:
     """Waves that just pass as calls are all about as high, and so look like the steps of a tumour."""
     high = np.abs(calls["change"]) > 2 * DISTINCT * calls["change_error"]
-    sure: Flags = (calls["fragments"] > 0) | (high & (sizes(calls) > _LARGE_BASES))
+    sure: Flags = (calls["fragments"] > 0) | (high & (sizes(calls) > LARGE_BASES))
     return sure
 
 
 def _informative(calls: Records) -> Records:
     calls = calls[passes(calls) & (calls["origin"] != GERMLINE)]
-    if (large := sizes(calls) > _LARGE_BASES).sum() >= _ENOUGH_LARGE:
+    if (large := sizes(calls) > LARGE_BASES).sum() >= _ENOUGH_LARGE:
         calls = calls[large]
     best: Records = calls[np.argsort(calls["change_error"], kind="stable")[:_MOST_EVENTS]]
     return best
@@ -121,7 +128,7 @@ def estimate_purity(calls: Records, blocks: Records, ploidy: int, *, declared: b
     if found and (found.low or 0) > callable_from:
         return found
     fits = block_likelihoods(blocks, _PURITIES, ploidy)
-    if (sizes(calls) > _LARGE_BASES).any():
+    if (sizes(calls) > LARGE_BASES).any():
         return _summary(fits)
     # With no call, what looks like faint arms may be the library's own unevenness. The bound is that for a tumour
     # with any altered arm, which would have been a call at a higher purity.
