@@ -13,6 +13,8 @@ _APART = 3.2
 # The same for OTSU, which always finds a threshold: it cuts one normal law at a ratio of 4 between the two sides'
 # median distances.
 _REAL_SPLIT = 6.0
+_SAME_COPIES = 0.06  # subclones part one copy number into classes within this share of each other
+_ABOUT_AS_COMMON = 2 / 3
 
 
 class Classes(NamedTuple):
@@ -48,9 +50,12 @@ def own_classes(ratio: Floats, bins: Floats) -> Classes:
 
 
 def normal_class(classes: Classes) -> int:
-    """The largest; or, of classes that are about as large, the one nearest to the level that the survey chose."""
-    rivals = np.flatnonzero(2 * classes.bins >= classes.bins.max())
-    return int(rivals[np.abs(np.log(classes.levels[rivals])).argmin()])
+    """The largest at the commonest level; or, of levels about as common, the one nearest to the survey's."""
+    logs = np.log(classes.levels)
+    support = (np.abs(logs[:, None] - logs) < _SAME_COPIES) @ classes.bins
+    rivals = np.flatnonzero(support >= _ABOUT_AS_COMMON * support.max())
+    rivals = rivals[2 * classes.bins[rivals] >= classes.bins[rivals].max()]
+    return int(rivals[np.abs(logs[rivals]).argmin()])
 
 
 def otsu_split(distances: Floats, bins: Floats) -> tuple[Flags, float]:

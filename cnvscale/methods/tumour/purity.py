@@ -10,7 +10,7 @@ import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Records, softmax
 from cnvscale.methods.calls import GERMLINE, SOMATIC, passes, sizes
-from cnvscale.methods.normalise.noise import DISTINCT
+from cnvscale.methods.normalise.noise import DISTINCT, LEVEL_ERROR
 from cnvscale.methods.tumour.changes import (
     GERMLINE_DECAY,
     LARGE_BASES,
@@ -96,7 +96,9 @@ def _summary(fits: Floats) -> Purity:
     low, high = _PURITIES[np.searchsorted(np.cumsum(posterior), _INTERVAL).clip(None, len(fits) - 1)].tolist()
     near = np.abs(np.log(_PURITIES / best)) < np.log(2) / 2  # not the twins at half and twice the spacing
     value = float(np.average(_PURITIES[near], weights=posterior[near]))
-    return Purity(round(value, 3), round(min(low, value), 3), round(max(high, value), 3), True)
+    # However many the events, they share the error of depth as a measure.
+    low, high = min(low, value * (1 - LEVEL_ERROR)), min(max(high, value * (1 + LEVEL_ERROR)), 1.0)
+    return Purity(round(value, 3), round(low, 3), round(high, 3), True)
 
 
 def _from_calls(calls: Records, *, declared: bool) -> Purity | None:
