@@ -14,7 +14,7 @@ from scipy.special import expit
 from cnvscale.arrays import Flags, Floats, Records, quotient, softmax
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import DELETION, GAIN, KINDS, Source, is_gain, phred, signs, sizes
+from cnvscale.methods.calls import DELETION, GAIN, KINDS, Source, is_gain, passes, phred, signs, sizes
 from cnvscale.methods.events import selection, steps
 from cnvscale.methods.events.candidates import LOUD, Findings
 from cnvscale.methods.events.library import Library, fit_junctions
@@ -35,7 +35,9 @@ _FREE_MISFIT = 3.0
 _EXACT_COPIES = 0.125
 _ROUGH_COPIES = 0.25  # an error at which depth no longer tells one copy number from the next
 _WELL_SUPPORTED = 3  # fragments, which chance does not bring together
-_MISDESCRIBED = 0.25  # of such stories, those that depth cannot contradict
+# Calls without exact ends that are wrong, for each junction that depth contradicts, as on real people's variants. The
+# bound keeps this alone from failing a call.
+_MISDESCRIBED, _MOST_MISDESCRIBED = 0.4, 0.2
 MIN_ODDS = np.log(1 / 9)  # candidates under one in ten are not reported
 
 
@@ -164,22 +166,23 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     )
     leans &= (np.abs(context.around - 1) > calls["error"])[pairs.one]
     np.minimum.at(odds, pairs.one[leans], odds[pairs.other[leans]])
-    calls["quality"] = np.minimum(phred(odds), _most_quality(calls, odds, won & joined, null))
+    wrong = _misdescribed(calls, odds, won & joined, null)
+    calls["quality"] = phred(np.log1p(-wrong) - np.logaddexp(-odds, _logs(wrong)))
     calls["background"] = context.around
     _set_changes(calls, step, likelihoods, joined)
     return Verdict(calls, odds, won)
 
 
-def _most_quality(calls: Records, odds: Floats, joined: Flags, null: DepthNull) -> Floats:
-    """In a suspect place, a real change in depth with no exact ends may be a part of some other allele.
+def _misdescribed(calls: Records, odds: Floats, joined: Flags, null: DepthNull) -> Floats:
+    """The chance that a real change in depth with no exact ends is a part of some other allele.
 
-    How often reads tell such a story shows in the share of well supported junctions that depth contradicts.
+    How often reads tell such a story shows in the share of short, well supported junctions that depth contradicts.
     """
-    supported = joined & (calls["fragments"] >= _WELL_SUPPORTED)
+    supported = joined & (calls["fragments"] >= _WELL_SUPPORTED) & passes(calls) & (sizes(calls) < _COMMON_BASES)
     contradicted = expit(-odds[supported]).sum() / (supported.sum() + _WELL_SUPPORTED)
-    wrong = _MISDESCRIBED * contradicted * null.plausible * (null.suspect & (calls["splits"] < _WELL_SUPPORTED))
-    most: Floats = -10 * _logs(wrong) / np.log(10)
-    return most
+    share = min(_MISDESCRIBED * contradicted, _MOST_MISDESCRIBED)
+    chance: Floats = share * null.plausible * (calls["splits"] < _WELL_SUPPORTED)
+    return chance
 
 
 def _set_changes(calls: Records, step: Floats, likelihoods: Floats, joined: Flags) -> None:
