@@ -200,7 +200,7 @@ def test_overlapping_events_each_get_their_own_step():
         calls["end"] - calls["start"],
         [depth[c["start"] : c["end"]].sum() for c in calls],
     )
-    context = selection.context_of(found, np.ones(3, bool), selection.overlaps_of(calls, found))
+    context = selection.context_of(found, np.ones(3, bool), selection.overlaps_of(calls, found, np.ones(3, bool)))
     assert found["observed"] / found["expected"] - context.background == pytest.approx(steps, abs=0.01)
     assert context.around == pytest.approx([1, 2, 1], abs=0.01)
 

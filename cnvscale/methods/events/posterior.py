@@ -39,6 +39,7 @@ _WELL_SUPPORTED = 3  # fragments, which chance does not bring together
 # bound keeps this alone from failing a call.
 _MISDESCRIBED, _MOST_MISDESCRIBED = 0.4, 0.2
 MIN_ODDS = np.log(1 / 9)  # candidates under one in ten are not reported
+_HOPELESS = -10.0  # odds under which a junction is nobody's rival
 
 
 @dataclass(frozen=True)
@@ -135,7 +136,7 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     calls, readings, noise = found.calls.copy(), found.readings, setting.known.model.noise
     joined, sums, own = readings["joined"], sums_of(readings), np.arange(len(calls))
     use_svm = setting.settings.combined_without != "ocsvm"
-    pairs = selection.overlaps_of(*((calls, readings) if compete else (calls[:0], readings[:0])))
+    pairs = selection.overlaps_of(calls, readings, ~joined & compete)
     # A stretch from depth that junction reads span too is no sign of artefacts, nor of events without such reads.
     won = np.bincount(pairs.one, pairs.rivals & joined[pairs.other] & ~joined[pairs.one], len(calls)) == 0
     null = depth_null(found, noise, setting.known.usable_bins, corrected=setting.corrected, use_svm=use_svm)
@@ -146,6 +147,7 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
         undirected = ~joined & (calls["fragments"] == 0)
         calls["kind"][undirected] = np.where(sums.ratio > context.background, GAIN, DELETION)[undirected]
         beliefs, likelihoods = _round(found, calls, setting, null, context.background, won, beliefs)
+        pairs = selection.overlaps_of(calls, readings, (~joined | (beliefs.odds > _HOPELESS)) & compete)
         winner = selection.winners(joined, beliefs.odds, pairs)
         won = winner == own
 

@@ -29,9 +29,16 @@ class Overlaps(NamedTuple):
     counts: Flags  # the other's step, if it is real, is part of the depth that one has to explain
 
 
-def overlaps_of(calls: Records, readings: Records) -> Overlaps:
-    one, other, bases = overlapping(calls, calls)
-    one, other, bases = one[one != other], other[one != other], bases[one != other]
+def _pairs(calls: Records, contends: Flags) -> tuple[Ints, Ints, Ints]:
+    one, other, bases = overlapping(calls, calls[contends])
+    other, once = np.flatnonzero(contends)[other], ~contends[one]
+    one, other, bases = np.r_[one, other[once]], np.r_[other, one[once]], np.r_[bases, bases[once]]
+    return one[one != other], other[one != other], bases[one != other]
+
+
+def overlaps_of(calls: Records, readings: Records, contends: Flags) -> Overlaps:
+    """Of each pair, one at least `contends`. Chimeras overlap by the million, and mean nothing to each other."""
+    one, other, bases = _pairs(calls, contends)
     size, joined, is_level = sizes(calls), readings["joined"], readings["is_level"]
     first, last = readings["offset"], readings["end_offset"]
     reads = (np.minimum(last[one], last[other]) - np.maximum(first[one], first[other])).clip(0)
