@@ -100,6 +100,14 @@ def spans_of(calls: Records) -> Ints:
     return np.column_stack([calls["start"], calls["end"]])
 
 
+def widened(calls: Records, margin: int = 0) -> Records:
+    """Copies that reach as far as their ends may lie, and a margin further."""
+    wide = calls.copy()
+    wide["start"] += calls["start_range"][:, 0] - margin
+    wide["end"] += calls["end_range"][:, 1] + margin
+    return wide
+
+
 def in_order(calls: Records) -> Records:
     return calls[np.lexsort((calls["kind"], calls["end"], calls["start"]))]
 

@@ -156,10 +156,8 @@ def analyse(runner: Runner, reader: Reader, brief: Brief) -> Analysis:
             proposed[slice(*np.searchsorted(proposed["start"] // genome.bin_size, [start, stop]))],
         )
 
-    called = known.model.karyotype.contig_copies
-    groups = [group for group in genome.groups(SPAN) if called[genome.pieces(*group)[0]].any()] or genome.groups(SPAN)[
-        :1
-    ]
+    called, every = known.model.karyotype.contig_copies, genome.groups(SPAN)
+    groups = [group for group in every if called[genome.pieces(*group)[0]].any()] or every[:1]
     # The longest first, so that no core waits for one late task.
     longest_first = sorted(groups, key=lambda group: group[0] - group[1])
     context = reader, replace(known, levels=known.levels[:0]), brief

@@ -16,6 +16,7 @@ from cnvscale.methods.calls import (
     shared_bases,
     sizes,
     spans_of,
+    widened,
 )
 from cnvscale.methods.events.evidence import CLIP
 from cnvscale.methods.events.readings import sums_of
@@ -73,10 +74,7 @@ def flag_shoulders(calls: Records) -> None:
 
     Such a shoulder is no event of its own. It is where the end of the event beside it lies.
     """
-    widened = calls.copy()
-    widened["start"] += calls["start_range"][:, 0] - _LINK_BASES
-    widened["end"] += calls["end_range"][:, 1] + _LINK_BASES
-    one, main, _ = overlapping(widened, calls)
+    one, main, _ = overlapping(widened(calls, _LINK_BASES), calls)
     lower = (calls["change"][one] * calls["change"][main] > 0) & (
         np.abs(calls["change"][one]) < np.abs(calls["change"][main])
     )

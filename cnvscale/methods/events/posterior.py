@@ -126,7 +126,7 @@ def _round(
         alike = look_alikes(calls[joined], doubts, found.chimeras, int(setting.genome.lengths.max()))
         against[joined] = (no_step + misfit)[joined] + np.log(alike)
         odds = _logs(evidence) + scale + _logs(_events_like(calls, readings, posterior.sum(axis=1), null)) - against
-        posterior = joint * quotient(expit(odds) * won * (calls["filters"] == 0), evidence)[:, None]
+        posterior = joint * quotient(expit(odds) * won * passes(calls), evidence)[:, None]
         artefacts, doubts = as_artefact * (expit(-odds) * won * ~joined)[:, None], expit(-odds[joined])
     return _Beliefs(posterior, artefacts, doubts, odds), shares
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Ints, Records, quotient, run_sums, running_total
+from cnvscale.arrays import Floats, Ints, Records, painted, quotient, run_sums, running_total
 from cnvscale.methods.normalise.noise import Noise
 from cnvscale.methods.normalise.track import Bins, Sums, Track
 from cnvscale.methods.segment.pieces import cell_size
@@ -102,9 +102,7 @@ class Depth:
     def _quiet(self) -> Floats:
         """Running totals of the cells that are not loud."""
         totals = np.zeros((len(self.grid), len(Sums._fields)))
-        quiet = np.repeat(
-            np.arange(self.loud.size + 1) % 2 == 0, np.diff(np.r_[0, self.loud.ravel(), len(self.grid) - 1])
-        )
+        quiet = ~painted(self.loud, 0, len(self.grid) - 1)
         for column, values in zip(totals.T, self.cells, strict=True):
             np.cumsum(values * quiet, out=column[1:])
         return totals

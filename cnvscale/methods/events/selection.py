@@ -75,7 +75,8 @@ class Context(NamedTuple):
 
 def context_of(readings: Records, real: Flags, pairs: Overlaps) -> Context:
     """The steps of the real departures add up to the depth. Solve for them, and give each candidate the others'."""
-    pairs = Overlaps._make(values[pairs.counts & real[pairs.other]] for values in pairs)
+    counted = pairs.counts & real[pairs.other]
+    pairs = Overlaps._make(values[counted] for values in pairs)
     sums, steps = sums_of(readings), np.zeros(len(readings))
     departure, measured = sums.ratio - 1, sums.expected > 0
     for _ in range(_SOLVING_ROUNDS):

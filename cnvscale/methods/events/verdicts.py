@@ -1,12 +1,23 @@
 """From the judged candidates to a sample's calls, by each of the three methods."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from cnvscale.arrays import Flags, Ints, Records, covered
-from cnvscale.config import Settings
-from cnvscale.methods.calls import Filter, Source, flag, in_order, is_gain, overlapping, shared_bases, sizes, spans_of
+from cnvscale.methods.calls import (
+    Filter,
+    Source,
+    flag,
+    in_order,
+    is_gain,
+    overlapping,
+    shared_bases,
+    sizes,
+    spans_of,
+    widened,
+)
 from cnvscale.methods.events.candidates import LOUD, Findings
 from cnvscale.methods.events.filters import flag_shoulders
 from cnvscale.methods.events.posterior import MIN_ODDS, Setting, judge
@@ -20,12 +31,12 @@ class Outcome(NamedTuple):
 
 
 def _only(found: Findings, which: Ints) -> Findings:
-    return Findings(found.calls[which], found.readings[which], found.nulls, found.chimeras, found.voids, found.no_data)
+    return replace(found, calls=found.calls[which], readings=found.readings[which])
 
 
-def _mscnv(found: Findings, setting: Setting, settings: Settings) -> Records:
+def _mscnv(found: Findings, setting: Setting) -> Records:
     """A rough region is confirmed by fragments whose orientation and span fit it, and takes its ends from them."""
-    joined = found.readings["joined"]
+    joined, settings = found.readings["joined"], setting.settings
     regions = judge(_only(found, np.flatnonzero(~joined)), setting, compete=False).calls
     verdict = judge(_only(found, np.flatnonzero(joined)), setting)
     likely = verdict.won & (verdict.calls["fragments"] >= settings.mscnv_min_fragments) & (verdict.odds > MIN_ODDS)
@@ -44,11 +55,8 @@ def _mscnv(found: Findings, setting: Setting, settings: Settings) -> Records:
 
 def _completed(calls: Records, is_level: Flags) -> Records:
     """A stretch that carries a segment's level on past its edge is part of it: a short event had hidden the edge."""
-    widened = calls.copy()
-    widened["start"] += calls["start_range"][:, 0]
-    widened["end"] += calls["end_range"][:, 1]
     levels, pieces = np.flatnonzero(is_level), np.flatnonzero(~is_level & (calls["fragments"] == 0))
-    i, j, _ = overlapping(widened[levels], widened[pieces])
+    i, j, _ = overlapping(widened(calls[levels]), widened(calls[pieces]))
     level, piece = calls[levels[i]], calls[pieces[j]]
     error = np.hypot(np.hypot(level["error"], piece["error"]), LEVEL_ERROR * (level["ratio"] - 1))
     apart = np.abs(level["ratio"] - piece["ratio"])
@@ -64,7 +72,7 @@ def decide(found: Findings, setting: Setting, excluded: Ints) -> Outcome:
     settings, cuts = setting.settings, np.zeros(0, np.int64)
     loud = found.calls[:0]
     if settings.method == "mscnv":
-        calls = _mscnv(found, setting, settings)
+        calls = _mscnv(found, setting)
     elif settings.method == "otsu":
         calls = judge(found, setting, compete=False).calls
     else:
