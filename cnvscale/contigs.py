@@ -1,11 +1,13 @@
 """What each contig is taken for: an autosome, a sex chromosome, or one that is not called."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from cnvscale.arrays import Flags
+from cnvscale.config import Settings
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names, plain_name
 
@@ -21,9 +23,15 @@ _SEX_NAMES = {"x": "X", "y": "Y", "z": "Z", "w": "W", "nc_000023": "X", "nc_0000
 _NUMBERED = re.compile(r"\d{1,2}[a-z]?|[ivx]+|[a-z]")
 
 
-def is_accessory(name: str) -> bool:
-    """Whether the name is that of an organelle, a decoy, an alt or another contig with no fixed copy number."""
-    return bool(_ORGANELLE.search(name) or _EXTRA.search(name))
+def _listed(text: str | None) -> list[str]:
+    return [name.strip() for name in (text or "").split(",") if name.strip()]
+
+
+def never_called(names: Sequence[str], settings: Settings) -> Flags:
+    """The contigs that the user skips, and organelles, decoys and alts by name, unless the user gave them a role."""
+    given = _listed(settings.autosomes) + _listed(settings.x_contig) + _listed(settings.y_contig)
+    by_name = np.array([bool(_ORGANELLE.search(name) or _EXTRA.search(name)) for name in names], bool)
+    return (by_name & (match_names(names, given) < 0)) | (match_names(names, _listed(settings.skip_contigs)) >= 0)
 
 
 @dataclass(frozen=True)
@@ -52,7 +60,7 @@ def accessory(genome: Genome) -> Flags:
 
 
 def _named(setting: str, text: str | None, genome: Genome) -> list[int]:
-    names = [name.strip() for name in (text or "").split(",") if name.strip()]
+    names = _listed(text)
     found = match_names(names, genome.names)
     if (found < 0).any():
         raise CnvscaleError(

@@ -398,3 +398,14 @@ def test_input_past_the_limits_is_refused_within_a_memory_cap(tmp_path, kind, ca
         and cause in done.stderr
         and "Traceback" not in done.stderr
     )
+
+
+def test_the_contigs_that_the_user_skips_or_names_decide_what_the_reference_must_have(call, tmp_path):
+    genome, _ = make_genome(tmp_path, {"chr1": 200_000, "plasmid": 20_000, "chrUn_1": 20_000})
+    bam = make_sample(tmp_path / "s.bam", genome, coverage=8)
+    write_fasta({"chr1": genome["chr1"]}, tmp_path / "less.fa")
+    with pytest.raises(CnvscaleError, match="has data on plasmid"):
+        call(bam, tmp_path / "less.fa")
+    assert set(call(bam, tmp_path / "less.fa", skip_contigs="plasmid").segments["contig"]) == {"chr1"}
+    with pytest.raises(CnvscaleError, match="has data on chrUn_1"):
+        call(bam, tmp_path / "less.fa", skip_contigs="plasmid", autosomes="chrUn_1")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cnvscale.arrays import Bytes, Floats, Ints, Numbers
+from cnvscale.config import Settings
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.inputs.counts import Binned, as_percent, as_reads, genome_of, read_binned
@@ -50,12 +51,12 @@ def _annotation(name: str, file: Location | None, tables: list[Binned], genome: 
     return None
 
 
-def _with_true_lengths(genome: Genome, fasta: Fasta, label: Location) -> Genome:
+def _with_true_lengths(genome: Genome, fasta: Fasta, label: Location, settings: Settings) -> Genome:
     """A table need not reach its contigs' ends, and its last bin may run past them."""
     found = match_names(genome.names, fasta.names)
     fits = (found >= 0) & (fasta.lengths[found] > genome.lengths - genome.bin_size)
     lengths = np.where(fits, fasta.lengths[found], genome.lengths)
-    check_contigs(label, genome.names, lengths, np.arange(len(lengths)), fasta, fasta.file)
+    check_contigs(label, genome.names, lengths, np.arange(len(lengths)), fasta, settings)
     return replace(genome, lengths=lengths)
 
 
@@ -63,7 +64,7 @@ def read_counts(job: Job, fasta: Fasta | None) -> Counts:
     tables = [read_binned(Location.of(request.path)) for request in job.requests]
     genome = genome_of(tables)
     if fasta:
-        genome = _with_true_lengths(genome, fasta, tables[0].file)
+        genome = _with_true_lengths(genome, fasta, tables[0].file, job.settings)
     arrivals, columns = [], {}
     for request, table in zip(job.requests, tables, strict=True):
         if not table.samples:

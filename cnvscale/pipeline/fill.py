@@ -61,7 +61,7 @@ def fill_store(
         if summary := None if sample.fingerprint in new else store.scan_summary(sample):
             if fasta := prepared.fasta:
                 needed = np.flatnonzero(summary.has_reads)
-                check_contigs(sample.source, store.genome.names, store.genome.lengths, needed, fasta, fasta.file)
+                check_contigs(sample.source, store.genome.names, store.genome.lengths, needed, fasta, job.settings)
             return summary
         if arrival is None:
             log.warning("%s: left out, as its scan is not finished and %s was not given", name, sample.source)

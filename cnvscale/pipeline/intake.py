@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cnvscale.config import Settings
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome
 from cnvscale.inputs.sheet import Request
@@ -35,10 +36,10 @@ class Arrival:
     layout: str = ""  # a digest of the header's contigs; empty if the store has the sample, and it was not opened
 
 
-def _describe(context: tuple[Fasta | None, int], job: tuple[Request, list[Sample], bool]) -> Arrival | str:
+def _describe(context: tuple[Fasta | None, Settings], job: tuple[Request, list[Sample], bool]) -> Arrival | str:
     """A fault comes back as its message, as it fails this input alone."""
-    (fasta, min_mapq), (request, stored, keep) = context, job
-    file, index_file = split_index(request.path)
+    (fasta, settings), (request, stored, keep) = context, job
+    (file, index_file), min_mapq = split_index(request.path), settings.min_mapq
     try:
         size, stamp = file.stat()
         for sample in stored:
@@ -48,7 +49,7 @@ def _describe(context: tuple[Fasta | None, int], job: tuple[Request, list[Sample
                 )
         opened = _, header, index = open_alignments(file, size, index_file)
         if fasta:
-            check_contigs(file, header.names, header.lengths, index.contigs, fasta, fasta.file)
+            check_contigs(file, header.names, header.lengths, index.contigs, fasta, settings)
     except CnvscaleError as error:
         return str(error)
     name = request.name or header.sample or file.name.rpartition(".")[0] or file.name
@@ -65,7 +66,7 @@ def describe(runner: Runner, job: Job, fasta: Fasta | None, stored: list[Sample]
     jobs = [(r, by_source.get(str(files[i]), []), i < _KEPT_OPEN) for i, r in enumerate(job.requests)]
     arrivals = []
     for request, file, found in zip(
-        job.requests, files, runner.map("open", _describe, (fasta, job.settings.min_mapq), jobs), strict=True
+        job.requests, files, runner.map("open", _describe, (fasta, job.settings), jobs), strict=True
     ):
         if isinstance(found, str):
             runner.fail(request.name or str(file), CnvscaleError(found))

@@ -67,7 +67,7 @@ def prepare(runner: Runner, job: Job, fasta: Fasta | None, existing: tuple[Store
     if existing and not job.requests and not fasta and not job.no_reference:
         fasta = _stored_fasta(existing[0])
     if existing and fasta and not tables:
-        check_contigs(existing[0].root, genome.names, genome.lengths, np.empty(0, int), fasta, fasta.file)
+        check_contigs(existing[0].root, genome.names, genome.lengths, np.empty(0, int), fasta, job.settings)
     settings = job.settings
     return Prepared(
         genome,

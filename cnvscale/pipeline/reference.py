@@ -7,7 +7,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvscale.arrays import Bytes, Ints
-from cnvscale.contigs import is_accessory
+from cnvscale.config import Settings
+from cnvscale.contigs import never_called
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.methods.normalise.masks import NO_GC
@@ -19,23 +20,23 @@ from cnvscale.store.store import Store
 
 
 def check_contigs(
-    label: object, names: Sequence[str], lengths: Ints, needed: Ints, other: Fasta | Genome, other_label: object
+    label: object, names: Sequence[str], lengths: Ints, needed: Ints, other: Fasta | Genome, settings: Settings
 ) -> None:
     """Shared contigs must agree in length, and the needed ones must be there, unless they are never called."""
     found = match_names(names, other.names)
+    other_label = other.file if isinstance(other, Fasta) else "the other samples' header"
     cure = "use the reference that the reads were aligned to"
     for i in np.flatnonzero((found >= 0) & (other.lengths[found] != lengths)).tolist():
         # hg19 and GRCh37 differ in their mitochondrion alone.
-        if not is_accessory(names[i]) or len(names) == 1:
+        if not never_called([names[i]], settings)[0] or len(names) == 1:
             raise CnvscaleError(
                 f"{label}: {names[i]} has {lengths[i]:,} bp, but {other.lengths[found[i]]:,} in {other_label}, "
                 f"so the genome builds differ; {cure}"
             )
     missing = [names[i] for i in needed[found[needed] < 0]]
-    if called := [name for name in missing if not is_accessory(name)] or (
-        missing if len(missing) == len(needed) else []
-    ):
-        raise CnvscaleError(f"{label}: has data on {called[0]}, which {other_label} lacks; {cure}")
+    called = [name for name, skipped in zip(missing, never_called(missing, settings), strict=True) if not skipped]
+    if called or (missing and len(missing) == len(needed)):
+        raise CnvscaleError(f"{label}: has data on {(called or missing)[0]}, which {other_label} lacks; {cure}")
 
 
 def contigs_in(fasta: Fasta, genome: Genome) -> Ints:

@@ -1,11 +1,13 @@
 """The plan and scan stages: from one sample's alignments to its chunks and completion records."""
 
 from dataclasses import dataclass
+from itertools import compress
 
 import numpy as np
 
 from cnvscale.arrays import Flags, Ints, Records
-from cnvscale.contigs import is_accessory
+from cnvscale.config import Settings
+from cnvscale.contigs import never_called
 from cnvscale.errors import CnvscaleError
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.reference import Checksums, check_contigs
@@ -40,14 +42,14 @@ class Plan:
     checksums: dict[str, str]
 
 
-def plan(context: tuple[Store, int, bool], given: Input) -> Plan:
-    store, min_mapq, whole_genome = context
+def plan(context: tuple[Store, Settings, bool], given: Input) -> Plan:
+    store, settings, whole_genome = context
     file, index_file = split_index(given.path)
     alignments, header, index = given.opened or open_alignments(file, given.size, index_file)
-    check_contigs(file, header.names, header.lengths, index.contigs, store.genome, "the other samples' header")
-    rules = probe(alignments, index, rules_for(header, store.genome, min_mapq), whole_genome=whole_genome)
-    names = (header.names[contig] for contig in index.contigs) if header.checksums else ()
-    checksums = {name: header.checksums[name] for name in names if name in header.checksums and not is_accessory(name)}
+    check_contigs(file, header.names, header.lengths, index.contigs, store.genome, settings)
+    rules = probe(alignments, index, rules_for(header, store.genome, settings.min_mapq), whole_genome=whole_genome)
+    names = [header.names[contig] for contig in index.contigs if header.names[contig] in header.checksums]
+    checksums = {name: header.checksums[name] for name in compress(names, ~never_called(names, settings))}
     return Plan(alignments, rules, byte_ranges(index, rules, store.genome, store.blocks), checksums)
 
 
@@ -117,7 +119,7 @@ def scan_sample(
     checksums: Checksums | None,
     job: Job,
 ) -> ScanSummary:
-    planned = runner.one("plan", plan, (store, job.settings.min_mapq, not job.regions), given, sample.name)
+    planned = runner.one("plan", plan, (store, job.settings, not job.regions), given, sample.name)
     if checksums:
         checksums.verify(sample.source, planned.checksums)
     blocks = dict(zip(finished, runner.map("resume", _finished_block, (store, sample), finished), strict=True))

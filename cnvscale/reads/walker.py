@@ -99,6 +99,12 @@ def _read_group(data: Bytes, at: int, end: int, names: Ints) -> int:
 
 
 @helper
+def _leads_to_accessory(read: Read, other: int, rules: Rules) -> bool:
+    """Such a link is kept at any MAPQ, as an alt draws reads by its likeness. Within a contig, names change nothing."""
+    return other != read.contig and rules.contigs[other, 2] != 0
+
+
+@helper
 def _note_splits(data: Bytes, read: Read, rules: Rules, tally: Tally) -> None:
     """A junction to each alignment of the SA tag that continues this one in the read."""
     at = find_tag(data, read.tags, read.tags_end, SA + 0)
@@ -119,7 +125,7 @@ def _note_splits(data: Bytes, read: Read, rules: Rules, tally: Tally) -> None:
         # Each contig keeps its own view of a junction; within a contig the primary record speaks for all.
         if read.flag & _NOT_PRIMARY and contig == read.contig:
             continue
-        if min(mapq, read.mapq) < rules.min_mapq and not rules.contigs[contig, 2]:
+        if min(mapq, read.mapq) < rules.min_mapq and not _leads_to_accessory(read, contig, rules):
             continue
         follows = other_first > first
         shared = last - other_first if follows else other_last - first
@@ -187,7 +193,7 @@ def _note_pair(data: Bytes, read: Read, insert: int, rules: Rules, tally: Tally)
         return
     at = find_tag(data, read.tags, read.tags_end, MQ + 0)
     mate_mapq = data[at] + 0 if at >= 0 else read.mapq
-    if min(read.mapq, mate_mapq) < rules.min_mapq and not rules.contigs[mate, 2]:
+    if min(read.mapq, mate_mapq) < rules.min_mapq and not _leads_to_accessory(read, mate, rules):
         return
     length = read.left_clip + read.bases + read.right_clip
     here = rules.contigs[read.contig, 0] + (read.start if reverse else read.end)
