@@ -209,3 +209,9 @@ def test_a_deletion_that_most_people_have(call):
     results = call(SHARED / "binned/1kg-chr1p/depth.tsv.gz")
     assert results.genotype("chr1:72301001-72345000")["copy_number"].value_counts().to_dict() == {0: 11, 1: 4, 2: 3}
     assert set(results.qc["tumour"]) == {"no"} and results.qc.eval("deletions + duplications").max() <= 25
+
+
+def test_a_normal_stretch_parts_two_like_somatic_losses(call, tmp_path):
+    sample = Sample("s", lengths={"chr1": 30 * MB}, width=2000).add(-0.6, "chr1", 5, 5.6).add(-0.6, "chr1", 5.66, 6.4)
+    calls = passing(call(sample.write(tmp_path, reads=600), purity=0.6))
+    assert calls[["start", "end"]].to_numpy().tolist() == [[5_000_000, 5_600_000], [5_660_000, 6_400_000]]

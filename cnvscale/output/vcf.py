@@ -21,7 +21,7 @@ ALT = {
 }
 FILTERS = {
     Filter.LowQual: "QUAL is under min_quality",
-    Filter.Ambiguous: "A repeat that shares reads with another copy: a loss by depth, or a longer event's end",
+    Filter.Ambiguous: "A repeat at a longer event's end, which shares reads with its other copy",
     Filter.NoReads: "Its junction ends in a stretch that was not sequenced",
     Filter.AltContig: "A loss from depth alone whose edges have reads linked to an alt or decoy contig",
     Filter.Insertion: "Looks like the source of a mobile element or of a processed pseudogene",

@@ -6,9 +6,10 @@ from cnvscale.arrays import Ints
 from cnvscale.config import Settings
 from cnvscale.contigs import Roles
 from cnvscale.errors import CnvscaleError
+from cnvscale.methods.calls import passes
 from cnvscale.methods.cohort.genotypes import orderly
 from cnvscale.methods.cohort.sharing import variants, variants_of_a_normal
-from cnvscale.methods.tumour.copies import assign_copies
+from cnvscale.methods.tumour.copies import with_copies
 from cnvscale.methods.tumour.origin import origins
 from cnvscale.methods.tumour.purity import Purity, estimate_purity
 from cnvscale.pipeline import joint, panels
@@ -27,7 +28,7 @@ _PANEL_SAMPLES = 40
 _MOST_INHERITED = 0.02  # of a genome that inherited CNVs alter
 
 
-def with_copies(context: tuple[Called | None, bool], found: Analysis) -> Called:
+def count_copies(context: tuple[Called | None, bool], found: Analysis) -> Called:
     """The context is the sample's normal, and whether it is a normal itself."""
     normal, is_normal = context
     sample, model, calls = found.reader.sample, found.model, found.calls
@@ -39,8 +40,7 @@ def with_copies(context: tuple[Called | None, bool], found: Analysis) -> Called:
         purity = Purity(sample.purity or 1.0, is_tumour=sample.is_tumour)
     else:
         purity = estimate_purity(calls, found.blocks, model.karyotype.ploidy, declared=sample.is_tumour)
-    assign_copies(calls, purity.value, inherited)
-    return Called(found, calls, purity.with_leak(leak))
+    return Called(found, with_copies(calls, purity.value, inherited), purity.with_leak(leak))
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Caller:
             self.runner, reader, Brief(self.settings, self.roles, self.regions, sex, reader.sample.is_tumour)
         )
         is_normal = any(other.sample.normal == name for other in self.readers.values())
-        return self.runner.one("copies", with_copies, (normal, is_normal), found, name)
+        return self.runner.one("copies", count_copies, (normal, is_normal), found, name)
 
     def cohort_panel(self) -> StoredPanel | None:
         """Learn from the samples that are no tumours, if they are enough."""
@@ -87,7 +87,7 @@ class Caller:
     def _learn(self, name: str, alone: dict[str, Called], latest: dict[str, Called]) -> StoredPanel:
         """From the members' depth as it was fitted alone, without the variants of their latest calls."""
         found = joint.genotype_all(self.runner, latest, fit_bias=True)
-        real = orderly(found.sites, found.measures, found.table)
+        real = passes(found.sites) & orderly(found.sites, found.measures, found.table)
         carried = [
             variants(latest[sample].calls, latest[sample].analysis.loud, found.sites, genotypes, real)
             for sample, genotypes in zip(found.names, found.table, strict=True)

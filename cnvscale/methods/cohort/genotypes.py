@@ -3,7 +3,7 @@
 import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Records, quotient, softmax
-from cnvscale.methods.calls import confidence, is_gain, passes, signs, sizes
+from cnvscale.methods.calls import confidence, is_gain, signs, sizes
 from cnvscale.methods.events.library import count_likelihood
 from cnvscale.methods.events.tails import log_t
 from cnvscale.methods.normalise.noise import LEVEL_ERROR
@@ -111,7 +111,7 @@ def orderly(sites: Records, measures: Records, table: Records) -> Flags:
     """By site: whether nearly every sample's depth is that of a whole number of copies, as at a real variant.
 
     A short stretch that is the same in everyone may as well be a fault of the reference. So may a short gain that
-    few are without, that nobody shows for sure, or whose depth is too rough to show whole copies.
+    few are without, or whose depth is too rough to show whole copies.
     """
     normal = table["normal_copies"].clip(1)
     ratio, error = table["ratio"].astype(np.float64), table["error"].astype(np.float64)
@@ -121,9 +121,7 @@ def orderly(sites: Records, measures: Records, table: Records) -> Flags:
     exact = np.median(error * normal, axis=0) < _EXACT_COPIES
     varies = np.ptp((nearest - normal) / normal, axis=0) > 0
     without = (np.rint(measures["ratio"] * normal) == normal).mean(axis=0) >= (1 - _MOST_FREQUENT) ** 2
-    real: Flags = (fits.mean(axis=0) >= _NEARLY_ALL) & (
-        ~short | (varies & ((without & exact & passes(sites)) | ~is_gain(sites)))
-    )
+    real: Flags = (fits.mean(axis=0) >= _NEARLY_ALL) & (~short | (varies & ((without & exact) | ~is_gain(sites))))
     return real
 
 

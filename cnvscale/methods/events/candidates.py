@@ -13,9 +13,10 @@ from cnvscale.methods.events import boundaries, filters, junctions, voids
 from cnvscale.methods.events.evidence import piled_clips
 from cnvscale.methods.events.library import Library
 from cnvscale.methods.events.lookalikes import count_by_class, support
-from cnvscale.methods.events.readings import Depth, doubt_of
+from cnvscale.methods.events.readings import Depth, doubt_of, sums_of
 from cnvscale.methods.normalise.masks import AMBIGUOUS
-from cnvscale.methods.normalise.noise import Noise
+from cnvscale.methods.normalise.model import Model
+from cnvscale.methods.normalise.noise import DISTINCT, Noise
 from cnvscale.methods.normalise.track import EMPTY, Bins, Sums, Track
 from cnvscale.methods.segment import large
 from cnvscale.methods.segment.edges import place_edges
@@ -27,8 +28,10 @@ LOUD = 4.5
 # One fragment that spans more than this is nearly always a chimera, unless depth has an edge near both its ends.
 _LONGEST_LONE, _NEAR_EDGE = 100_000, 10_000
 _LONGER_WITH_MORE = 10  # with more fragments, it may be too faint for depth up to this many times that size
+_SOME_STEP = 2.0  # a score; a lower one is worth under two nats to a junction
 _AT_THE_END = 0.05  # a call that leaves less than this share of its size runs to the end of its contig
 _CORRECTION_ERROR = 0.1  # no correction for GC or bias is exact; this share of it may be left
+_TWIN_SHARE, _LONGEST_TWIN = 0.5, 5_000_000  # of the reads; in bp, as the alts of the MHC
 _TAPER_BASES = 500  # over which depth falls off at the edge of what was sequenced
 
 
@@ -61,6 +64,11 @@ class Findings:
     chimeras: Floats  # by class and octave: the candidates that were not worth measuring
     voids: Ints  # in bins of the flat axis
     no_data: Ints
+
+    def without_chimeras(self, chimeric: Flags) -> "Findings":
+        """With some junction candidates only counted."""
+        chimeras = self.chimeras + count_by_class(self.calls[chimeric], np.ones(chimeric.sum()))
+        return replace(self, calls=self.calls[~chimeric], readings=self.readings[~chimeric], chimeras=chimeras)
 
 
 def together(parts: list[Candidates]) -> Candidates:
@@ -107,7 +115,7 @@ def _levels(track: Track, noise: Noise, levels: Records) -> Records:
     level, (low, high) = pieces.sums.ratio, track.contig_bounds(pieces.starts)
     outer = np.flatnonzero(~levels["inner"])
     own = np.searchsorted(pieces.starts[outer], pieces.starts, side="right") - 1
-    # Outside a segment lies the next one, or the windows between the two if they have reads, or nothing.
+    # Outside a segment lies the next one, or the windows between the two if they have a level of their own.
     before, after = outer[(own - 1).clip(0)], outer[(own + 1).clip(None, len(outer) - 1)]
     has_before, has_after = (
         (own > 0) & (pieces.stops[before] > low),
@@ -118,14 +126,18 @@ def _levels(track: Track, noise: Noise, levels: Records) -> Records:
         track.sums(pieces.stops, np.where(has_after, pieces.starts[after], high)),
     )
     beside = np.where(has_before, level[before], level), np.where(has_after, level[after], level)
+
+    def differs(gap: Sums) -> Flags:
+        return (gap.bins > 0) & (noise.difference(gap, pieces.sums) >= DISTINCT)
+
     left, right = (
-        np.where(levels["inner"], level[outer[own]], np.where(gap.bins > 0, gap.ratio, next_one))
+        np.where(levels["inner"], level[outer[own]], np.where(differs(gap), gap.ratio, next_one))
         for gap, next_one in zip(gaps, beside, strict=True)
     )
     altered = levels["altered"]
     pieces = pieces.take(altered)
-    calls = _with_edges(track, noise, pieces, (left[altered], right[altered]), (pieces.stops - pieces.starts) // 2)
-    return calls
+    reach = (pieces.stops - pieces.starts) // 2
+    return _with_edges(track, noise, pieces, (left[altered], right[altered]), reach)
 
 
 def _against_levels(track: Track, levels: Records, genome: Genome) -> Track:
@@ -188,19 +200,32 @@ def _from_junctions(contigs: Contigs, depth: Depth, calls: Records, levels: Reco
             totals = running_total(values)
             readings[name][short] = totals[stops[short]] - totals[starts[short]]
 
-    level = Sums(readings["observed"], readings["expected"], readings["bins"]).ratio
-    (low, high), reach = track.contig_bounds(starts), (stops - starts) // 2
+    sums = sums_of(readings)
+    level = sums.ratio
+    (low, high), half = track.contig_bounds(starts), (stops - starts) // 2
     for name, at, step in ("start", nearest[:, 0], -1), ("end", nearest[:, 1], 1):
         beyond = calls[name] + step * sizes(calls) // 2
         outside = mean_over(
             levels, levels["ratio"], 1, np.minimum(beyond, calls[name]), np.maximum(beyond, calls[name])
         )
+        # With no step, depth has no edge to prefer, and the search would run to its bounds.
+        reach = half * (np.abs(depth.noise.score(sums, outside)) >= _SOME_STEP)
         sides = (outside, level) if name == "start" else (level, outside)
         found = place_edges(track, depth.noise, at, (np.maximum(at - reach, low), np.minimum(at + reach, high)), *sides)
         # Reads blur an edge by a bin.
         least, most = (calls[f"{name}_range"] // bin_size + np.array([-1, 2])).T
         readings["misfit"] += found.gain * ((found.best - at < least) | (found.best - at > most))
     return Candidates(calls, readings)
+
+
+def _misexpected(calls: Records, readings: Records, model: Model) -> Floats:
+    """The variance of each candidate's expected depth, as a share of it, beyond that of the windows."""
+    plain = model.noise.typical(readings["bins"]).expected * calls["normal_copies"] / model.karyotype.ploidy
+    corrected = _CORRECTION_ERROR * np.log(quotient(readings["expected"], plain, 1).clip(EMPTY))
+    # The twin that makes most bins ambiguous also draws reads from the others.
+    drawn = calls["ambiguous"] ** 2 * np.minimum(_LONGEST_TWIN / sizes(calls).clip(1), 1) ** 2 * ~is_gain(calls)
+    variance: Floats = corrected**2 + (_TWIN_SHARE * drawn * ~readings["joined"]) ** 2
+    return variance
 
 
 def _worth_measuring(calls: Records, stepped: Records) -> Flags:
@@ -264,8 +289,7 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
     readings["clipping"] = depth.clipping(calls["start"], calls["end"])
     calls["ambiguous"] = track.share(AMBIGUOUS, *(genome.nearest_bins(calls) - start).T)
     calls["normal_copies"] = known.model.karyotype.copies_of(genome, calls["start"], calls["end"])
-    plain = noise.typical(readings["bins"]).expected * calls["normal_copies"] / known.model.karyotype.ploidy
-    readings["explained"] -= (_CORRECTION_ERROR * np.log(quotient(readings["expected"], plain, 1).clip(EMPTY))) ** 2
+    readings["explained"] -= _misexpected(calls, readings, known.model)
     contig = genome.contig_of(calls["start"])
     calls["end"] = np.minimum(calls["end"], genome.shifts[contig] + genome.lengths[contig])
     filters.flag_mimics(calls, readings, contigs.rows, genome, contigs.accessory, (missing + start) * bin_size)

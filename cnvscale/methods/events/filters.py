@@ -28,7 +28,6 @@ _LONGEST_EXON, _LAST_EXON, _LONGEST_INTRON = 2000, 6000, 200_000
 _EXON_EDGE_BASES = 300  # how exactly depth gives the end of an exon
 _LONGEST_REPEAT = 200_000
 _REPEAT_SHARE = 0.2  # of a stretch's bins that are ambiguous; unique sequence has next to none
-_MOSTLY, _LONGEST_TWIN = 0.5, 5_000_000  # the alts of the MHC are the longest
 _WHOLE_INTRON = 0.85  # the depth ratio above which no copy of it is lost
 
 
@@ -93,9 +92,6 @@ def flag_mimics(calls: Records, readings: Records, rows: Records, genome: Genome
     """`accessory` holds the flat intervals of alts and decoys, and `voids` those that were not sequenced."""
     _flag_alt_contigs(calls, rows, genome, accessory)
     _flag_pseudogenes(calls, readings)
-    # Where most bins are ambiguous, the few others have lost reads to the same twin, such as an alt contig.
-    twinned = (calls["ambiguous"] > _MOSTLY) & (sizes(calls) < _LONGEST_TWIN)
-    flag(calls, twinned & (calls["fragments"] == 0) & ~is_gain(calls), Filter.Ambiguous)
     flag(calls, (calls["kind"] == DISPERSED) & (sizes(calls) < _LONGEST_ELEMENT), Filter.Insertion)
     in_void = (covered(voids, calls["start"], calls["start"] + 1) + covered(voids, calls["end"] - 1, calls["end"])) > 0
     flag(calls, in_void & (calls["fragments"] > 0), Filter.NoReads)

@@ -10,7 +10,8 @@ from cnvscale.methods.events.readings import OCTAVES, octave_of
 _SUPPORTS = 6
 _CLASSES = len(KINDS) * _SUPPORTS
 _GRANTED = 0.025  # look-alikes of each class and octave, before the sample has shown any
-_NEIGHBOURS = np.array([0.25, 0.5, 0.25])
+_OWN_OCTAVE = 0.5  # of the count at a size; the rest comes from the two octaves beside it
+_SMOOTHING = _OWN_OCTAVE * np.eye(OCTAVES) + (1 - _OWN_OCTAVE) / 2 * (np.eye(OCTAVES, k=1) + np.eye(OCTAVES, k=-1))
 
 
 def support(calls: Records) -> Ints:
@@ -37,8 +38,8 @@ def look_alikes(calls: Records, doubts: Floats, chimeras: Floats, longest_contig
     """
     row, octave = _class_of(calls), octave_of(sizes(calls))
     counts = chimeras + count_by_class(calls, doubts)
-    smooth = np.array([np.convolve(line, _NEIGHBOURS, "same") for line in counts])
-    near = (smooth[row, octave] - _NEIGHBOURS[1] * doubts).clip(0)
+    smooth = counts @ _SMOOTHING
+    near = (smooth[row, octave] - _OWN_OCTAVE * doubts).clip(0)
     near *= near / (near + 1)  # a doubt or two among real events is not yet a source of noise
     # Chimeras join any two places, so the many long ones tell how few short ones to expect.
     lengths = 2.0 ** np.arange(OCTAVES) * (2.0 ** np.arange(OCTAVES) < longest_contig)

@@ -1,6 +1,6 @@
 """What depth does where there is no event: the tail of the sample's windows, chance, and artefacts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -73,6 +73,10 @@ class DepthNull:
     share: Floats  # of the windows of its size, those that are as trusted
     commonness: Floats  # of an artefact of its size, against one of a fragment's
     plausible: Floats  # that an artefact is as long, however many the sample seems to have
+
+    def take(self, which: Flags) -> "DepthNull":
+        share, commonness, plausible = self.share[which], self.commonness[which], self.plausible[which]
+        return replace(self, suspect=self.suspect[which], share=share, commonness=commonness, plausible=plausible)
 
     def first_artefacts(self, chances: Floats) -> Floats:
         return np.outer(chances, np.full(len(_POWERS), 1 / len(_POWERS)))

@@ -5,13 +5,13 @@ odds = events of its kind and size x the likelihood of its depth and junction re
 The events, the steps and the look-alikes are all counted in the sample itself, in a few rounds.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from cnvscale.arrays import Flags, Floats, Records, quotient, softmax
+from cnvscale.arrays import Flags, Floats, Ints, Records, quotient, softmax
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DELETION, GAIN, KINDS, Source, is_gain, passes, phred, signs, sizes
@@ -35,11 +35,9 @@ _FREE_MISFIT = 3.0
 _EXACT_COPIES = 0.125
 _ROUGH_COPIES = 0.25  # an error at which depth no longer tells one copy number from the next
 _WELL_SUPPORTED = 3  # fragments, which chance does not bring together
-# Calls without exact ends that are wrong, for each junction that depth contradicts, as on real people's variants. The
-# bound keeps this alone from failing a call.
-_MISDESCRIBED, _MOST_MISDESCRIBED = 0.4, 0.2
+_MOST_MISDESCRIBED = 0.15  # so that this chance alone fails no call
 MIN_ODDS = np.log(1 / 9)  # candidates under one in ten are not reported
-_HOPELESS = -10.0  # odds under which a junction is nobody's rival
+_HOPELESS = -10.0  # odds under which a junction is nobody's rival, and only one more look-alike
 
 
 @dataclass(frozen=True)
@@ -55,7 +53,8 @@ class Setting:
 
 
 class Verdict(NamedTuple):
-    calls: Records  # all candidates
+    calls: Records  # the candidates that had any hope
+    readings: Records
     odds: Floats
     won: Flags
 
@@ -65,7 +64,7 @@ class _Beliefs(NamedTuple):
 
     posterior: Floats  # by candidate and step: the chance that it is an event with that step
     artefacts: Floats  # by candidate and shape: the chance that it is a depth artefact
-    doubts: Floats  # for each junction candidate: how much of a look-alike it stands for
+    doubts: Floats  # how much of a look-alike a junction candidate stands for
     odds: Floats
 
 
@@ -95,15 +94,15 @@ def _first_beliefs(calls: Records, readings: Records, won: Flags, null: DepthNul
     scores = null.noise.score(sums, readings["wave"])
     rough = null.noise.error(sums) * calls["normal_copies"] > _EXACT_COPIES
     artefacts = null.first_artefacts(1.0 * (rough & won & ~joined & (np.abs(scores) >= LOUD)))
-    doubts = 2.0 * (signs(calls) * scores < 0)[joined]
+    doubts = 2.0 * (signs(calls) * scores < 0)
     return _Beliefs(np.zeros((len(calls), len(steps.STEPS))), artefacts, doubts, np.full(len(calls), MIN_ODDS))
 
 
 def _round(
-    found: Findings, calls: Records, setting: Setting, null: DepthNull, background: Floats, won: Flags, old: _Beliefs
+    found: Findings, setting: Setting, null: DepthNull, background: Floats, won: Flags, old: _Beliefs
 ) -> tuple[_Beliefs, Floats]:
     """Also gives each candidate's likelihoods by step, as shares."""
-    readings, noise, joined = found.readings, setting.known.model.noise, found.readings["joined"]
+    calls, readings, noise, joined = found.calls, found.readings, setting.known.model.noise, found.readings["joined"]
     scored = null.scored(calls, readings, background, expit(-old.odds) * won * ~joined)
     by_depth = steps.step_likelihoods(calls, readings, background, noise, scored.tail)
     per_base = noise.reads_per_bin / noise.bin_size / setting.settings.ploidy
@@ -123,19 +122,33 @@ def _round(
         joint = shares * steps.learned_steps(prior, posterior, shares, is_level, joined | is_level)
         evidence = joint.sum(axis=1)
         against, as_artefact = scored.look_alikes(artefacts)
-        alike = look_alikes(calls[joined], doubts, found.chimeras, int(setting.genome.lengths.max()))
+        alike = look_alikes(calls[joined], doubts[joined], found.chimeras, int(setting.genome.lengths.max()))
         against[joined] = (no_step + misfit)[joined] + np.log(alike)
         odds = _logs(evidence) + scale + _logs(_events_like(calls, readings, posterior.sum(axis=1), null)) - against
         posterior = joint * quotient(expit(odds) * won * passes(calls), evidence)[:, None]
-        artefacts, doubts = as_artefact * (expit(-odds) * won * ~joined)[:, None], expit(-odds[joined])
+        artefacts, doubts = as_artefact * (expit(-odds) * won * ~joined)[:, None], expit(-odds)
     return _Beliefs(posterior, artefacts, doubts, odds), shares
 
 
-def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict:
-    """Unless they `compete`, each candidate is judged against the normal depth alone."""
-    calls, readings, noise = found.calls.copy(), found.readings, setting.known.model.noise
-    joined, sums, own = readings["joined"], sums_of(readings), np.arange(len(calls))
-    use_svm = setting.settings.combined_without != "ocsvm"
+class _Settled(NamedTuple):
+    found: Findings  # without the hopeless
+    null: DepthNull
+    odds: Floats
+    likelihoods: Floats
+    context: selection.Context
+    pairs: selection.Overlaps
+    winner: Ints
+
+
+def _telling(calls: Records) -> Flags:
+    """Short junctions that chance did not make."""
+    return (calls["fragments"] >= _WELL_SUPPORTED) & (sizes(calls) < _COMMON_BASES)
+
+
+def _settle(found: Findings, setting: Setting, *, compete: bool) -> _Settled:
+    """Beliefs, rivals and backgrounds depend on each other, so they take turns."""
+    calls, readings, noise = found.calls, found.readings, setting.known.model.noise
+    joined, use_svm = readings["joined"], setting.settings.combined_without != "ocsvm"
     pairs = selection.overlaps_of(calls, readings, ~joined & compete)
     # A stretch from depth that junction reads span too is no sign of artefacts, nor of events without such reads.
     won = np.bincount(pairs.one, pairs.rivals & joined[pairs.other] & ~joined[pairs.one], len(calls)) == 0
@@ -145,14 +158,26 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     for _ in range(_ROUNDS):
         context = selection.context_of(readings, won & (~joined | (beliefs.odds > 0)), pairs)
         undirected = ~joined & (calls["fragments"] == 0)
-        calls["kind"][undirected] = np.where(sums.ratio > context.background, GAIN, DELETION)[undirected]
-        beliefs, likelihoods = _round(found, calls, setting, null, context.background, won, beliefs)
+        calls["kind"][undirected] = np.where(sums_of(readings).ratio > context.background, GAIN, DELETION)[undirected]
+        beliefs, likelihoods = _round(found, setting, null, context.background, won, beliefs)
+
+        kept = ~joined | (beliefs.odds > _HOPELESS) | _telling(calls)
+        found, null, likelihoods = found.without_chimeras(~kept), null.take(kept), likelihoods[kept]
+        beliefs, context = _Beliefs(*(v[kept] for v in beliefs)), selection.Context(*(v[kept] for v in context))
+        calls, readings, joined = found.calls, found.readings, joined[kept]
         pairs = selection.overlaps_of(calls, readings, (~joined | (beliefs.odds > _HOPELESS)) & compete)
         winner = selection.winners(joined, beliefs.odds, pairs)
-        won = winner == own
+        won = winner == np.arange(len(calls))
+    return _Settled(found, null, beliefs.odds, likelihoods, context, pairs, winner)
 
+
+def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict:
+    """Unless they `compete`, each candidate is judged against the normal depth alone."""
+    found = replace(found, calls=found.calls.copy())
+    found, null, odds, likelihoods, context, pairs, winner = _settle(found, setting, compete=compete)
+    calls, readings, noise = found.calls, found.readings, setting.known.model.noise
+    joined, sums, won = readings["joined"], sums_of(readings), winner == np.arange(len(calls))
     # A rival in the same direction speaks for the same event.
-    odds = beliefs.odds
     agrees = ~won & (is_gain(calls) == is_gain(calls)[winner]) & ~joined & (odds > MIN_ODDS)
     np.maximum.at(odds, winner[agrees], odds[agrees])
     calls["sources"][winner[agrees]] |= Source.DEPTH.value
@@ -172,7 +197,7 @@ def judge(found: Findings, setting: Setting, *, compete: bool = True) -> Verdict
     calls["quality"] = phred(np.log1p(-wrong) - np.logaddexp(-odds, _logs(wrong)))
     calls["background"] = context.around
     _set_changes(calls, step, likelihoods, joined)
-    return Verdict(calls, odds, won)
+    return Verdict(calls, readings, odds, won)
 
 
 def _misdescribed(calls: Records, odds: Floats, joined: Flags, null: DepthNull) -> Floats:
@@ -180,10 +205,9 @@ def _misdescribed(calls: Records, odds: Floats, joined: Flags, null: DepthNull) 
 
     How often reads tell such a story shows in the share of short, well supported junctions that depth contradicts.
     """
-    supported = joined & (calls["fragments"] >= _WELL_SUPPORTED) & passes(calls) & (sizes(calls) < _COMMON_BASES)
+    supported = joined & _telling(calls) & passes(calls)
     contradicted = expit(-odds[supported]).sum() / (supported.sum() + _WELL_SUPPORTED)
-    share = min(_MISDESCRIBED * contradicted, _MOST_MISDESCRIBED)
-    chance: Floats = share * null.plausible * (calls["splits"] < _WELL_SUPPORTED)
+    chance: Floats = min(contradicted, _MOST_MISDESCRIBED) * null.plausible * (calls["splits"] < _WELL_SUPPORTED)
     return chance
 
 

@@ -125,8 +125,9 @@ class Depth:
         )
         return running_total(np.r_[np.float32(0), squares.round(3)]), running_total(np.r_[False, precision > 0])
 
-    def quiet_sums(self, starts: Ints, stops: Ints) -> Sums:
-        return Sums.of((self._quiet[self._cells_at(stops)] - self._quiet[self._cells_at(starts)]).round(3).clip(0))
+    def _quiet_rows(self, first: Ints, last: Ints) -> Floats:
+        """The rows of `Sums`, between the edges of cells."""
+        return (self._quiet.take(last, axis=0) - self._quiet.take(first, axis=0)).round(3).clip(0)
 
     def read(self, starts: Ints, stops: Ints) -> Records:
         readings = np.zeros(len(starts), READING)
@@ -134,9 +135,9 @@ class Depth:
         readings["observed"], readings["expected"], readings["bins"] = sums
         readings["offset"], readings["end_offset"] = (self.track.sums(low, at).expected for at in (starts, stops))
         reach = _FLANK_SIZES * (stops - starts)
-        sides = (np.maximum(starts - reach, low), starts), (stops, np.minimum(stops + reach, high))
-        before, after = (self.quiet_sums(*side).rows for side in sides)
-        flanks = Sums.of(before + after)
+        inner = self._cells_at(starts), self._cells_at(stops)
+        outer = self._cells_at(np.maximum(starts - reach, low)), self._cells_at(np.minimum(stops + reach, high))
+        flanks = Sums.of(self._quiet_rows(outer[0], inner[0]) + self._quiet_rows(inner[1], outer[1]))
         readings["wave"], readings["explained"] = self.noise.from_flanks(sums.bins, flanks)
 
         margin = -(-_SURROUNDINGS_BASES // self.noise.bin_size)
@@ -152,8 +153,8 @@ class Depth:
         )
         readings["unrest"] = bounds[1] - bounds[0] + bounds[3] - bounds[2]
         # The steps at a stretch's own edges are what an event should have.
-        last = (self._cells_at(stops) - 1).clip(0)
-        first = np.minimum(self._cells_at(starts) + 2, last)
+        last = (inner[1] - 1).clip(0)
+        first = np.minimum(inner[0] + 2, last)
         squares, count = (totals[last] - totals[first] for totals in self._steps)
         # A squared score has a variance of 2, and neighbours share a cell. Places also differ by a quarter in noise.
         readings["roughness"] = quotient(squares - count, np.sqrt(3 * count + (count / 4) ** 2)).round(3)
@@ -184,8 +185,8 @@ class Depth:
         fits = stops <= self.track.contig_bounds(starts)[1]
         octave, starts, stops = octave[fits], starts[fits], stops[fits]
         # On the cells' edges, as their sums are.
-        starts, stops = self.grid[self._cells_at(starts)], self.grid[self._cells_at(stops)]
-        sums = self.quiet_sums(starts, stops)
+        first, last = self._cells_at(starts), self._cells_at(stops)
+        starts, stops, sums = self.grid[first], self.grid[last], Sums.of(self._quiet_rows(first, last))
         held = (2 * sums.bins > stops - starts) & (sums.expected > 0)
         readings = self.read(starts[held], stops[held])
         nulls = np.zeros(len(readings), NULL)

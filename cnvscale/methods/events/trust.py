@@ -4,7 +4,7 @@ import itertools
 
 import numpy as np
 
-from cnvscale.arrays import Flags, Ints, Records
+from cnvscale.arrays import Flags, Floats, Ints, Records
 
 _TRAINING_WINDOWS = 1000
 _LEAST_WINDOWS = 50
@@ -17,11 +17,10 @@ _UNITS = {"doubt": 0.1, "roughness": 1.0, "unrest": 1.0, "clipping": 0.005}
 _AXIS = np.linspace(0, 6, 13)  # beyond it, everything is suspect
 
 
-def _cells(stretches: Records, nulls: Records) -> tuple[Ints, ...]:
+def _cells(stretches: Records, typical: dict[str, Floats]) -> tuple[Ints, ...]:
     cells = []
-    for name, least in _UNITS.items():
-        middle, upper = np.quantile(nulls[name], [0.5, 0.84])
-        scores = (stretches[name] - middle) / max(upper - middle, least)
+    for name, (middle, upper) in typical.items():
+        scores = (stretches[name] - middle) / max(upper - middle, _UNITS[name])
         cells.append(np.rint(scores.clip(0, _AXIS[-1]) / _AXIS[1]).astype(np.intp))
     return tuple(cells)
 
@@ -32,7 +31,8 @@ def suspects(nulls: Records, readings: Records) -> tuple[Flags, Flags]:
 
     if len(nulls) < _LEAST_WINDOWS:
         return np.zeros(len(nulls), bool), np.zeros(len(readings), bool)
-    cells = _cells(nulls, nulls)
+    typical = {name: np.quantile(nulls[name], [0.5, 0.84]) for name in _UNITS}
+    cells = _cells(nulls, typical)
     points = np.column_stack([_AXIS[cell[:: len(nulls) // _TRAINING_WINDOWS + 1]] for cell in cells])
     # Mirrored in turn, so that the bulk lies around the origin and only its far side is outlying.
     mirrors = np.resize(list(itertools.product([1, -1], repeat=len(_UNITS))), points.shape)
@@ -42,4 +42,4 @@ def suspects(nulls: Records, readings: Records) -> tuple[Flags, Flags]:
     outside = np.einsum("v,iv,jv,kv,lv->ijkl", svm.dual_coef_[0], *kernels, optimize=True) + svm.intercept_[0] < 0
     ordinary = slice(np.searchsorted(_AXIS, _ORDINARY, side="right"))
     outside[(ordinary,) * len(_UNITS)] = False
-    return outside[cells], outside[_cells(readings, nulls)]
+    return outside[cells], outside[_cells(readings, typical)]

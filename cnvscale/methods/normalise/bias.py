@@ -8,6 +8,7 @@ import numpy as np
 from cnvscale.arrays import Floats, moving_mean
 from cnvscale.methods.normalise.noise import trimmed_variance
 from cnvscale.methods.normalise.panel import SMOOTH_CELLS, STEP, WIDE_CELLS, Panel
+from cnvscale.methods.normalise.regression import FREEDOM, robust_fit
 from cnvscale.methods.normalise.track import Sums
 
 # Members are worth more at large scales, where counting noise has averaged out, so each band has its own weights.
@@ -17,7 +18,6 @@ HALO_CELLS = _BANDS[-2] // 2
 _LONGEST_BAND_BASES = 8_000_000  # the last band reaches at least this far, past the waves of replication timing
 _ROWS_PER_WEIGHT = 10  # with fewer, a fit would take up the sample's own noise
 _WEIGHT_SPREAD = 0.3  # of the prior on each weight
-_FREEDOM = 4  # of the Student's t by which a sample's own CNVs lose their say in the fit
 # Where the bias would be lower, too few reads are left to tell anything, and the bin is masked.
 _LEAST_BIAS = 0.15
 # Where it is higher, most reads come from copies that the reference lacks.
@@ -35,22 +35,9 @@ class Loadings:
 NO_LOADINGS = Loadings(1.0, np.zeros((0, 0)), 0.0)
 
 
-def _robust_fit(predictors: Floats, target: Floats, prior: float) -> Floats:
-    """Weights, from rows that are independent."""
-    trust, identity = np.ones(len(target)), np.eye(len(predictors))
-    variance = float(np.mean(target**2))
-    for _ in range(5):
-        ridge = (variance + 1e-12) / _WEIGHT_SPREAD**2
-        weighted = predictors * trust
-        weights = np.linalg.solve(weighted @ predictors.T + ridge * identity, weighted @ target + ridge * prior)
-        left = target - weights @ predictors
-        variance = trimmed_variance(left)
-        trust = (_FREEDOM + 1) / (_FREEDOM + left**2 / (variance + 1e-12))
-    return weights
-
-
 def _band(values: Floats, small: int, large: int) -> Floats:
-    return (moving_mean(values, small) - moving_mean(values, large))[..., ::small]
+    finer = values if small == 1 else moving_mean(values, small)
+    return (finer - moving_mean(values, large))[..., ::small].copy()
 
 
 def fit_loadings(cells: Sums, panel: Panel, own: int | None, bases: int) -> Loadings:
@@ -60,19 +47,19 @@ def fit_loadings(cells: Sums, panel: Panel, own: int | None, bases: int) -> Load
     departure, shared = np.sqrt(cells.ratio) - 1, panel.shared.astype(np.float64)
     # Bands leave out the sample's own segments, which are flat between their ends.
     fine = _BANDS[0], _BANDS[-1]
-    of_shared = float(_robust_fit(_band(shared, *fine)[None], _band(departure, *fine), 1.0)[0])
+    of_shared = float(robust_fit(_band(shared, *fine)[None], _band(departure, *fine), 1.0, _WEIGHT_SPREAD).weights[0])
     others = np.array([row for row in range(len(panel.members)) if row != own], int)
     members, weights = panel.members[others] * np.float32(STEP), np.zeros((len(_BANDS) - 1, len(panel.members)))
     widest = max(_BANDS[-1], len(usable) * _LONGEST_BAND_BASES // bases)
     for band, (small, large) in enumerate(pairwise([*_BANDS[:-1], widest])):
         if len(others) and len(usable) // small >= _ROWS_PER_WEIGHT * len(others):
             target = _band(departure - of_shared * shared, small, large)
-            weights[band:, others] = _robust_fit(_band(members, small, large), target, 0.0)
+            weights[band:, others] = robust_fit(_band(members, small, large), target, 0.0, _WEIGHT_SPREAD).weights
 
     left = departure + 1 - np.sqrt(predict(panel, Loadings(of_shared, weights, 0.0)))
     left -= moving_mean(left, _BANDS[-1])
     squares, widened = left**2 / (trimmed_variance(left) + 1e-12), 1 + _EXCESS_SHARES[:, None] * panel.excess
-    misfit = (np.log(widened) + (_FREEDOM + 1) * np.log1p(squares / widened / _FREEDOM)).sum(axis=1)
+    misfit = (np.log(widened) + (FREEDOM + 1) * np.log1p(squares / widened / FREEDOM)).sum(axis=1)
     return Loadings(of_shared, weights, float(_EXCESS_SHARES[misfit.argmin()]))
 
 

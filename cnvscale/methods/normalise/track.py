@@ -88,7 +88,7 @@ class Track:
         return _running_totals(self.observed, self.expected, np.zeros((len(self.state) + 1, len(Sums._fields))))
 
     def sums(self, starts: Ints, stops: Ints) -> Sums:
-        return Sums.of(self.totals[stops] - self.totals[starts])
+        return Sums.of(self.totals.take(stops, axis=0) - self.totals.take(starts, axis=0))
 
     def share(self, state: int, starts: Ints, stops: Ints) -> Floats:
         """The share of each range's bins that are in a state."""

@@ -6,12 +6,27 @@ A stretch has f * C + (1 - f) * N copies per cell, where a share f of the cells 
 import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Ints, Records, softmax
-from cnvscale.methods.calls import DELETION, GAIN, GERMLINE, SOMATIC, Filter, confidence, flag, is_gain, signs
+from cnvscale.methods.calls import (
+    DELETION,
+    GAIN,
+    GERMLINE,
+    SOMATIC,
+    Filter,
+    confidence,
+    flag,
+    in_order,
+    is_gain,
+    overlapping,
+    passes,
+    signs,
+    sizes,
+)
 from cnvscale.methods.tumour.changes import GERMLINE_DECAY, change_error, somatic_decay, total_change
 from cnvscale.methods.tumour.purity import germline_chances
 
 _APART = 3.0  # standard errors by which a change must fall short of whole cells to be in a part of them
 _WHOLE_BACKGROUND = 0.2  # copies from a whole number
+_SLIGHT = 0.01  # of a call; so short a dip does not part it
 _NEARBY = np.arange(-2, 3)
 
 
@@ -47,11 +62,28 @@ def _retype(calls: Records) -> None:
     calls["changed_copies"] = np.abs(change)
 
 
-def assign_copies(calls: Records, purity: float | None, inherited: Ints | None = None) -> None:
-    """Fill in the copy numbers. `inherited` is the change in the matched normal, on which a somatic one builds."""
+def _parted(calls: Records) -> Records:
+    """A change in a part of the cells ends where depth is normal again: no other event would cancel just that much."""
+    hosts = np.flatnonzero(passes(calls) & (calls["fraction"] < 1) & (calls["fragments"] == 0))
+    gaps = calls[calls["filters"] == Filter.Normal]
+    host, gap, bases = overlapping(calls[hosts], gaps)
+    inside = (bases == sizes(gaps)[gap]) & (bases > _SLIGHT * sizes(calls)[hosts[host]])
+    host, gaps = hosts[host[inside]], gaps[gap[inside]]
+    # Each host's parts start at its start and at each gap's end, and end at each gap's start and at its end.
+    owner = np.r_[np.arange(len(calls)), host]
+    parts = calls[np.sort(owner)]
+    for ours, theirs in ("start", "end"), ("end", "start"):
+        order = np.lexsort((np.r_[calls[ours], gaps[theirs]], owner))
+        for suffix in "", "_range":
+            parts[ours + suffix] = np.r_[calls[ours + suffix], gaps[theirs + suffix]][order]
+    return in_order(parts[sizes(parts) > 0])
+
+
+def with_copies(calls: Records, purity: float | None, inherited: Ints | None = None) -> Records:
+    """`inherited` is the change in the matched normal, on which a somatic one builds."""
     if not len(calls):
-        return
-    somatic = _somatic(calls, purity)
+        return calls
+    calls, somatic = calls.copy(), _somatic(calls, purity)
     inherited = np.zeros(len(calls), np.int64) if inherited is None else inherited * (calls["origin"] == SOMATIC)
     others, cells = calls["normal_copies"] + inherited, np.where(somatic, purity or 1, 1)
     change = _own_change(calls, somatic) - inherited
@@ -78,3 +110,4 @@ def assign_copies(calls: Records, purity: float | None, inherited: Ints | None =
     calls["exact_copies"] = (others + change / cells).clip(0)
     calls["fraction"] = np.where((step == 1) & (size < cells - _APART * error), size, np.where(undone, 1, cells))
     _retype(calls)
+    return _parted(calls)
