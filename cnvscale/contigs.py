@@ -31,7 +31,9 @@ def never_called(names: Sequence[str], settings: Settings) -> Flags:
     """The contigs that the user skips, and organelles, decoys and alts by name, unless the user gave them a role."""
     given = _listed(settings.autosomes) + _listed(settings.x_contig) + _listed(settings.y_contig)
     by_name = np.array([bool(_ORGANELLE.search(name) or _EXTRA.search(name)) for name in names], bool)
-    return (by_name & (match_names(names, given) < 0)) | (match_names(names, _listed(settings.skip_contigs)) >= 0)
+    skipped: Flags = match_names(names, _listed(settings.skip_contigs)) >= 0
+    skipped |= by_name & (match_names(names, given) < 0)
+    return skipped
 
 
 @dataclass(frozen=True)
