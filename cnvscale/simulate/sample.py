@@ -2,14 +2,14 @@
 
 import itertools
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pysam
 
-from cnvscale.arrays import Flags, Floats
+from cnvscale.arrays import Flags, Floats, Ints
 
 Sequences = dict[str, bytes]
 _COMPLEMENT = bytes.maketrans(b"ACGT", b"TGCA")
@@ -39,7 +39,7 @@ class Library:
 
 
 @dataclass(frozen=True)
-class _Part:
+class Part:
     """A stretch of the reference, as part of a chromosome or of a read."""
 
     contig: str
@@ -66,10 +66,10 @@ def write_fasta(genome: Sequences, path: Path) -> None:
     pysam.faidx(str(path))
 
 
-def _chromosome(contig: str, length: int, events: Sequence[Event], copy: int, copies: int) -> list[_Part]:
+def chromosome(contig: str, length: int, events: Sequence[Event], copy: int, copies: int) -> list[Part]:
     edits = []
     for event in events:
-        body = _Part(event.contig, event.start, event.end, event.inverted or event.kind == "inversion")
+        body = Part(event.contig, event.start, event.end, event.inverted or event.kind == "inversion")
         # Losses start with the first copy and gains with the last, so that one can lie inside the other.
         times = (event.changed + (copies - 1 - copy if event.kind == "deletion" else copy)) // copies
         if not times or (event.site[0] if event.kind == "dispersed" else event.contig) != contig:
@@ -82,17 +82,17 @@ def _chromosome(contig: str, length: int, events: Sequence[Event], copy: int, co
     parts, at = [], 0
     for left, right, inserted in sorted(edits, key=lambda edit: edit[:2]):
         if left >= at:
-            parts += [_Part(contig, at, left), *inserted]
+            parts += [Part(contig, at, left), *inserted]
             at = right
-    return [part for part in [*parts, _Part(contig, at, length)] if part.end > part.start]
+    return [part for part in [*parts, Part(contig, at, length)] if part.end > part.start]
 
 
-def _bases(genome: Sequences, part: _Part) -> bytes:
+def _bases(genome: Sequences, part: Part) -> bytes:
     bases = genome[part.contig][part.start : part.end]
     return bases.translate(_COMPLEMENT)[::-1] if part.reverse else bases
 
 
-def _align(parts: list[_Part], edges: list[int], at: int, length: int, index: int) -> list[tuple[_Part, str]]:
+def _align(parts: list[Part], edges: list[int], at: int, length: int, index: int) -> list[tuple[Part, str]]:
     """The parts of a read with their CIGARs, the longest first."""
     found = []
     while index < len(parts) and edges[index] < at + length:
@@ -100,13 +100,13 @@ def _align(parts: list[_Part], edges: list[int], at: int, length: int, index: in
         start = part.end - (high - edges[index]) if part.reverse else part.start + low - edges[index]
         left, right = (low - at, at + length - high)[:: -1 if part.reverse else 1]
         cigar = f"{left}S" * (left > 0) + f"{high - low}M" + f"{right}S" * (right > 0)
-        found.append((_Part(part.contig, start, start + high - low, part.reverse), cigar))
+        found.append((Part(part.contig, start, start + high - low, part.reverse), cigar))
         index += 1
     found.sort(key=lambda entry: entry[0].start - entry[0].end)
     return [found[0], *(entry for entry in found[1:] if entry[0].end - entry[0].start >= _MIN_ALIGNED)]
 
 
-def _lines(name: str, reads: list[tuple[list[tuple[_Part, str]], bytes]], library: Library) -> Iterator[str]:
+def _lines(name: str, reads: list[tuple[list[tuple[Part, str]], bytes]], library: Library) -> Iterator[str]:
     """The SAM records of one fragment. Its second read comes from the other strand."""
     for which, (aligned, bases) in enumerate(reads):
         entries = [f"{p.contig},{p.start + 1},{'+-'[p.reverse != which]},{cigar},60,0;" for p, cigar in aligned]
@@ -124,11 +124,17 @@ def _lines(name: str, reads: list[tuple[list[tuple[_Part, str]], bytes]], librar
             yield f"{name}\t{flag}\t{place}\t{mate_fields}\t{text}\t*\tRG:Z:{library.group}{others}\n"
 
 
-def _sequence(
-    genome: Sequences, parts: list[_Part], coverage: float, library: Library, rng: np.random.Generator
-) -> Iterator[str]:
-    bases, size = b"".join(_bases(genome, part) for part in parts), library.read_length
-    codes = np.frombuffer(bases, np.uint8)
+def spelled(genome: Sequences, parts: list[Part]) -> bytes:
+    return b"".join(_bases(genome, part) for part in parts)
+
+
+def edges_of(parts: list[Part]) -> Ints:
+    return np.cumsum([0, *(part.end - part.start for part in parts)])
+
+
+def draw_fragments(bases: bytes, coverage: float, library: Library, rng: np.random.Generator) -> Ints:
+    """For each fragment of a chromosome, where each of its reads starts."""
+    codes, size = np.frombuffer(bases, np.uint8), library.read_length
     count = rng.poisson(len(bases) * coverage / (size * (2 if library.insert else 1)))
     lengths = np.rint(rng.normal(library.insert, library.insert / 7, count)).astype(int).clip(size)
     starts = rng.integers(max(len(bases), 1), size=count)
@@ -142,8 +148,13 @@ def _sequence(
     gc = share((codes == ord("G")) | (codes == ord("C")))
     chance = (1 - library.gc_bias) ** (((gc - 0.41) / 0.15) ** 2)
     kept = (rng.random(len(starts)) < chance) & (share(codes == ord("N")) == 0)
-    mates = np.column_stack([starts, starts + lengths - size])[kept, : 2 if library.insert else 1]
-    edges = np.cumsum([0, *(part.end - part.start for part in parts)]).tolist()
+    return np.column_stack([starts, starts + lengths - size])[kept, : 2 if library.insert else 1]
+
+
+def sam_lines(
+    parts: list[Part], bases: bytes, mates: Ints, library: Library, rng: np.random.Generator
+) -> Iterator[str]:
+    edges, size = edges_of(parts).tolist(), library.read_length
     prefix = rng.integers(1 << 40)
     for i, (places, indices) in enumerate(
         zip(mates.tolist(), (np.searchsorted(edges, mates, "right") - 1).tolist(), strict=True)
@@ -153,6 +164,19 @@ def _sequence(
             for at, index in zip(places, indices, strict=True)
         ]
         yield from _lines(f"{prefix:x}.{i}", reads, library)
+
+
+def sam_header(genome: Sequences, libraries: Sequence[Library], sample: str) -> str:
+    contigs = [f"@SQ\tSN:{name}\tLN:{len(bases)}\n" for name, bases in genome.items()]
+    return "".join(contigs + [f"@RG\tID:{library.group}\tSM:{sample}\n" for library in libraries])
+
+
+def write_sorted(path: Path, header: str, lines: Iterable[str]) -> None:
+    with tempfile.NamedTemporaryFile("w", suffix=".sam", encoding="utf-8") as sam:
+        sam.write(header)
+        sam.writelines(lines)
+        sam.flush()
+        pysam.sort("--no-PG", "-l", "1", "-o", str(path), sam.name)
 
 
 def write_bam(
@@ -168,15 +192,16 @@ def write_bam(
     """A sorted, indexed BAM named after its file. Contigs have two copies unless `copies` says otherwise."""
     rng = np.random.default_rng(seed)
     cells = [(purity, list(events)), (1 - purity, [event for event in events if not event.somatic])]
-    with tempfile.NamedTemporaryFile("w", suffix=".sam", encoding="utf-8") as sam:
-        sam.writelines(f"@SQ\tSN:{name}\tLN:{len(bases)}\n" for name, bases in genome.items())
-        sam.writelines(f"@RG\tID:{library.group}\tSM:{path.stem}\n" for library in libraries)
+
+    def lines() -> Iterator[str]:
         for contig, bases in genome.items():
             count = (copies or {}).get(contig, 2)
             for copy, library, (share, carried) in itertools.product(range(count), libraries, cells):
                 if share:
-                    parts = _chromosome(contig, len(bases), carried, copy, count)
-                    sam.writelines(_sequence(genome, parts, share * library.coverage / 2, library, rng))
-        sam.flush()
-        pysam.sort("--no-PG", "-l", "1", "-o", str(path), sam.name)
+                    parts = chromosome(contig, len(bases), carried, copy, count)
+                    own = spelled(genome, parts)
+                    mates = draw_fragments(own, share * library.coverage / 2, library, rng)
+                    yield from sam_lines(parts, own, mates, library, rng)
+
+    write_sorted(path, sam_header(genome, libraries, path.stem), lines())
     pysam.index(str(path))
