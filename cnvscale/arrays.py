@@ -79,6 +79,11 @@ def covered(intervals: Ints, starts: Ints, stops: Ints) -> Floats:
     return inside
 
 
+def reaching(regions: Ints, starts: Ints, stops: Ints) -> Flags:
+    """Which ranges reach into the regions, which are sorted and disjoint. No regions stand for everywhere."""
+    return (covered(regions, starts, stops) > 0) | (len(regions) == 0)
+
+
 def painted(intervals: Ints, start: int, stop: int) -> Flags:
     """For each index from start to stop, whether it lies in the intervals, which are sorted and disjoint."""
     edges = np.r_[start, intervals.ravel().clip(start, stop), stop]

@@ -2,18 +2,19 @@
 
 import os
 import uuid
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnvscale.arrays import Floats, quotient
+from cnvscale.arrays import NO_INTERVALS, Floats, quotient
 from cnvscale.errors import CnvscaleError
 from cnvscale.inputs.regions import Regions, read_regions
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.segment.intervals import genotype_intervals
+from cnvscale.output.summaries import arm_columns, gene_columns
 from cnvscale.output.view import call_columns, genes_of, segment_columns
 from cnvscale.pipeline import views
 from cnvscale.pipeline.tracks import Reader
@@ -30,6 +31,10 @@ if TYPE_CHECKING:
 Texts = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
 _MOST_PANELS = 40
 _LONGEST_LOCUS = 1_000_000
+# These columns keep their type even where no value is known.
+_TYPES = dict.fromkeys(("copy_number", "major", "minor", "least_copies", "most_copies"), "Int64") | dict.fromkeys(
+    ("cell_fraction", "depth_ratio", "quality", "baseline", "gained_share", "lost_share", "loh_share"), "float64"
+)
 
 
 def as_list(texts: Texts) -> list[str]:
@@ -81,7 +86,6 @@ class Results:
         """The calls of all samples. Those to rely on have `filter == "PASS"`."""
         import pandas as pd
 
-        genes = Regions(self._run["gene_spans"], self._run["gene_names"]) if "gene_spans" in self._run else None
         # A blank first row gives the columns their types even where there is no call.
         tables = [
             new_calls(np.zeros(1, np.int64), np.ones(1, np.int64)),
@@ -89,18 +93,38 @@ class Results:
         ]
         calls = np.concatenate(tables)
         names = np.repeat(np.array(["", *self.samples], object), [len(table) for table in tables]).tolist()
-        columns = {"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, genes))
+        columns = {"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, self._genes))
         return pd.DataFrame(columns)[1:].reset_index(drop=True)
 
     @cached_property
     def segments(self) -> "pd.DataFrame":
         """The segments that cover every called contig of every sample."""
+        return self._stacked(lambda name: segment_columns(self._result(name).segments, self._store.genome))
+
+    @cached_property
+    def arms(self) -> "pd.DataFrame":
+        """The copy number of every chromosome arm of every sample."""
+        genome = self._store.genome
+        return self._stacked(lambda name: arm_columns(self._samples[name], self._result(name), genome, NO_INTERVALS))
+
+    @cached_property
+    def genes(self) -> "pd.DataFrame":
+        """The copy number of every gene in every sample."""
+        if (genes := self._genes) is None:
+            raise CnvscaleError(f"{self._store.root}: the last run had no genes; call again with --genes")
+        genome = self._store.genome
+        return self._stacked(lambda name: gene_columns(genes, self._result(name).segments, genome, NO_INTERVALS))
+
+    @property
+    def _genes(self) -> Regions | None:
+        return Regions(self._run["gene_spans"], self._run["gene_names"]) if "gene_spans" in self._run else None
+
+    def _stacked(self, columns_of: Callable[[str], dict[str, list[Any]]]) -> "pd.DataFrame":
         import pandas as pd
 
-        tables = [segment_columns(self._result(name).segments, self._store.genome) for name in self._samples]
-        frames = [pd.DataFrame({"sample": name} | table) for name, table in zip(self._samples, tables, strict=True)]
-        numbers = {"copy_number": "Int64", "cell_fraction": float, "depth_ratio": float, "quality": float}
-        return pd.concat([frame.astype(numbers) for frame in frames], ignore_index=True)
+        frames = [pd.DataFrame({"sample": name} | columns_of(name)) for name in self._samples]
+        types = {column: kind for column, kind in _TYPES.items() if column in frames[0]}
+        return pd.concat([frame.astype(types) for frame in frames], ignore_index=True)
 
     @property
     def copy_numbers(self) -> "pd.DataFrame":

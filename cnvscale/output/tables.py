@@ -1,4 +1,4 @@
-"""BED, SEG, the depth track, and the cohort's tables."""
+"""BED, SEG, the depth track, and the tables of a sample and of the cohort."""
 
 import gzip
 from collections.abc import Iterable
@@ -7,14 +7,18 @@ from typing import Any
 import numpy as np
 
 from cnvscale.arrays import quotient, run_starts
+from cnvscale.inputs.regions import Regions
 from cnvscale.methods.segment.tiling import thinned
+from cnvscale.methods.tumour.inherited import is_inherited, without_inherited
 from cnvscale.output.names import cell, file_stem, one_word, provenance
+from cnvscale.output.summaries import arm_columns, gene_columns
 from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, overview_step, segment_columns
 
 # GISTIC drops a sample that has more.
 MAX_SEGMENTS = 2500
 _TRACK_OPTIONS = 'description="depth ratio" graphType=points viewLimits=0:3 autoScale=off'
 _LEAST_RATIO = 2.0**-5
+_SEG_COLUMNS = ("ID", "chrom", "loc.start", "loc.end", "num.mark", "seg.mean")
 
 
 def comments(about: dict[str, Any]) -> str:
@@ -29,6 +33,10 @@ def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
     return "".join("\t".join(map(_text, row)) + "\n" for row in [header, *rows])
 
 
+def _by_column(columns: dict[str, list[Any]]) -> str:
+    return table(columns, zip(*columns.values(), strict=True))
+
+
 def _bed(columns: dict[str, list[Any]]) -> str:
     """The PASS calls as plain BED6, since IGV gives any further column a meaning of its own."""
     names = "contig", "start", "end", "type", "copy_number", "genes", "quality", "filter"
@@ -40,8 +48,10 @@ def _bed(columns: dict[str, list[Any]]) -> str:
 
 
 def _seg(view: SampleView) -> str:
-    """The segments that have data, as many as GISTIC takes."""
-    segments = thinned(view.segments, view.genome, MAX_SEGMENTS)
+    """The segments that have data, as many as GISTIC takes. It would take inherited CNVs for recurrent drivers."""
+    segments = view.result.segments
+    inherited = is_inherited(segments, view.result.purity, has_normal=view.sample.normal is not None)
+    segments = thinned(view.reported(without_inherited(segments, inherited, view.genome)), view.genome, MAX_SEGMENTS)
     contig, starts, ends = view.genome.locate(segments)
     columns = (
         [view.sample.name] * len(segments),
@@ -51,7 +61,13 @@ def _seg(view: SampleView) -> str:
         segments["bins"].clip(1).tolist(),
         (np.log2(segments["ratio"].astype(float).clip(_LEAST_RATIO)).round(4) + 0.0).tolist(),
     )
-    return table(["ID", "chrom", "loc.start", "loc.end", "num.mark", "seg.mean"], zip(*columns, strict=True))
+    return table(_SEG_COLUMNS, zip(*columns, strict=True))
+
+
+def cohort_seg(files: Iterable[bytes]) -> bytes:
+    """The rows of the samples' SEG files under one header."""
+    header = table(_SEG_COLUMNS, []).encode()
+    return b"".join([header, *(file.partition(header)[2] for file in files)])
 
 
 def _wig(view: SampleView) -> bytes:
@@ -80,16 +96,21 @@ def _files(texts: dict[str, str], about: dict[str, Any]) -> dict[str, bytes]:
     return {ending: (comments(about) + text).encode(errors="replace") for ending, text in texts.items()}
 
 
-def sample_files(view: SampleView) -> dict[str, bytes]:
+def sample_files(view: SampleView, genes: Regions | None) -> dict[str, bytes]:
     columns = call_columns(view.result.calls, view.genome, view.genes)
     texts = {
         "cnv.bed": _bed(columns),
-        "cnv.tsv": table(columns, zip(*columns.values(), strict=True)),
+        "cnv.tsv": _by_column(columns),
         "seg": _seg(view),
     }
-    segments = segment_columns(view.segments, view.genome)
-    plain = table(segments, zip(*segments.values(), strict=True)).encode(errors="replace")
-    return _files(texts, view.result.about) | {"segments.tsv": plain, "depth.wig.gz": _wig(view)}
+    plain = {
+        "segments.tsv": segment_columns(view.segments, view.genome),
+        "arms.tsv": arm_columns(view.sample, view.result, view.genome, view.regions),
+    }
+    if genes:
+        plain["genes.tsv"] = gene_columns(genes, view.result.segments, view.genome, view.regions)
+    files = {ending: _by_column(each).encode(errors="replace") for ending, each in plain.items()}
+    return files | _files(texts, view.result.about) | {"depth.wig.gz": _wig(view)}
 
 
 def cohort_files(view: CohortView) -> dict[str, bytes]:

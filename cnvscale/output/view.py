@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from cnvscale.arrays import Bytes, Floats, Ints, Records
+from cnvscale.arrays import Bytes, Floats, Ints, Records, reaching
 from cnvscale.genome import Genome
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import KINDS, Filter, Source, is_gain, new_calls, overlapping
-from cnvscale.methods.segment.tiling import NO_DATA
+from cnvscale.methods.segment.tiling import NO_DATA, UNKNOWN_MINOR, is_neutral_loh
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
 
 LOCUS_POINTS = 60
@@ -36,7 +36,7 @@ class SampleView:
     sample: Sample
     genome: Genome
     result: SampleResult
-    segments: Records  # those to report
+    regions: Ints  # flat intervals to report; none for all
     scan: ScanSummary
     measures: dict[str, Any]
     genes: list[list[str]]  # per call
@@ -45,6 +45,13 @@ class SampleView:
     drawn: Ints  # the calls that have a row in `loci`
     loci: Profile
     reads: Records
+
+    def reported(self, segments: Records) -> Records:
+        return segments[reaching(self.regions, segments["start"], segments["end"])]
+
+    @property
+    def segments(self) -> Records:
+        return self.reported(self.result.segments)
 
 
 @dataclass(frozen=True)
@@ -94,7 +101,7 @@ def call_columns(calls: Records, genome: Genome, genes: list[list[str]]) -> dict
     """The calls as users see them, in tables, reports and the API. Positions are 0-based and half-open."""
     contig, start, end = genome.locate(calls)
 
-    def rounded(name: str, digits: int) -> Any:
+    def plain(name: str, digits: int) -> Any:
         return calls[name].astype(float).round(digits).tolist()
 
     return {
@@ -102,11 +109,11 @@ def call_columns(calls: Records, genome: Genome, genes: list[list[str]]) -> dict
         "start": start.tolist(),
         "end": end.tolist(),
         "type": np.where(is_gain(calls), "DUP", "DEL").tolist(),
-        "quality": rounded("quality", 1),
+        "quality": plain("quality", 1),
         "filter": [";".join(names) or "PASS" for names in _spelled(calls["filters"], Filter)],
         "copy_number": calls["copies"].tolist(),
-        "depth_ratio": rounded("ratio", 3),
-        "cell_fraction": rounded("fraction", 2),
+        "depth_ratio": plain("ratio", 3),
+        "cell_fraction": plain("fraction", 2),
         "kind": [KINDS[kind] for kind in calls["kind"].tolist()],
         "precise": calls["precise"].tolist(),
         "split_reads": calls["splits"].tolist(),
@@ -117,26 +124,34 @@ def call_columns(calls: Records, genome: Genome, genes: list[list[str]]) -> dict
     }
 
 
+def rounded(values: Floats, digits: int) -> list[float | None]:
+    return [None if math.isnan(value) else value for value in values.astype(float).round(digits).tolist()]
+
+
+def counted(copies: Ints) -> list[int | None]:
+    """A negative number stands for one that is not known."""
+    return [None if value < 0 else value for value in copies.tolist()]
+
+
 def segment_columns(segments: Records, genome: Genome) -> dict[str, list[Any]]:
     """The segments as users see them. None stands for no data."""
     contig, start, end = genome.locate(segments)
-
-    def rounded(name: str, digits: int) -> list[float | None]:
-        return [None if math.isnan(value) else value for value in segments[name].astype(float).round(digits).tolist()]
-
-    change = np.sign(segments["copies"] - segments["normal_copies"])
+    copies, normal = segments["copies"], segments["normal_copies"]
+    minor = np.where(copies == NO_DATA, UNKNOWN_MINOR, segments["minor"])
+    states = {"no_data": copies == NO_DATA, "gain": copies > normal, "loss": copies < normal}
+    states["loh"] = is_neutral_loh(segments)
     return {
         "contig": [genome.names[i] for i in contig.tolist()],
         "start": start.tolist(),
         "end": end.tolist(),
-        "copy_number": [None if copies == NO_DATA else copies for copies in segments["copies"].tolist()],
-        "cell_fraction": rounded("fraction", 3),
-        "depth_ratio": rounded("ratio", 4),
-        "state": np.where(
-            segments["copies"] == NO_DATA, "no_data", np.array(["neutral", "gain", "loss"])[change]
-        ).tolist(),
-        "normal_copies": segments["normal_copies"].tolist(),
-        "quality": rounded("quality", 1),
+        "copy_number": counted(copies),
+        "major": counted(np.where(minor == UNKNOWN_MINOR, UNKNOWN_MINOR, copies - minor)),
+        "minor": counted(minor),
+        "cell_fraction": rounded(segments["fraction"], 3),
+        "depth_ratio": rounded(segments["ratio"], 4),
+        "state": np.select(list(states.values()), list(states), "neutral").tolist(),
+        "normal_copies": normal.tolist(),
+        "quality": rounded(segments["quality"], 1),
         "origin": [_ORIGINS[origin] for origin in segments["origin"].tolist()],
         "usable_bins": segments["bins"].tolist(),
     }

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cnvscale.arrays import Bytes, Flags, Ints, Records, covered
+from cnvscale.arrays import Bytes, Flags, Ints, Records, reaching
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import Filter, is_gain
 from cnvscale.methods.events.evidence import ROW
@@ -26,7 +26,7 @@ from cnvscale.store.contents import Fit, SampleResult
 from cnvscale.store.panels import SPAN
 from cnvscale.store.store import Store
 
-_COHORT_ENDINGS = ("cnv.vcf.gz", "cnv.vcf.gz.tbi", "cnv.vcf.gz.csi", "copy_number.tsv", "qc.tsv", "report.html")
+_COHORT_ENDINGS = ("cnv.vcf.gz", "cnv.vcf.gz.tbi", "cnv.vcf.gz.csi", "copy_number.tsv", "qc.tsv", "report.html", "seg")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Destination:
 
     def reports(self, rows: Records) -> Flags:
         """Which calls, sites or segments reach into the regions that were asked for."""
-        return (covered(self.regions, rows["start"], rows["end"]) > 0) | (len(self.regions) == 0)
+        return reaching(self.regions, rows["start"], rows["end"])
 
     def bases(self, calls: Records) -> dict[int, str]:
         genome, flat = self.store.genome, vcf.anchors(calls, self.store.genome)
@@ -98,7 +98,7 @@ def write_files(
         sample,
         genome,
         result,
-        segments[destination.reports(segments)],
+        destination.regions,
         reader.scan,
         measures,
         genes_of(calls, destination.genes),
@@ -108,8 +108,10 @@ def write_files(
         loci,
         np.concatenate([part.reads for part in parts]),
     )
-    files = vcf.sample_files(view) | tables.sample_files(view) | {"report.html": report.sample_page(view)}
-    files["qc_mqc.json"] = qc.multiqc(view)
+    files = vcf.sample_files(view) | tables.sample_files(view, destination.genes)
+    files |= {"report.html": report.sample_page(view), "qc_mqc.json": qc.multiqc(view)}
+    if "genes.tsv" not in files:
+        (destination.out / f"{file_stem(sample.name)}.genes.tsv").remove()
     destination.out.write_all({f"{file_stem(sample.name)}.{ending}": data for ending, data in files.items()})
     destination.store.put(f"results/{sample.row}", result)
     return measures, report.heatmap_row(view)
@@ -153,7 +155,9 @@ def write_cohort(
         destination.about,
     )
     files = vcf.cohort_files(view) | tables.cohort_files(view) | {"report.html": report.cohort_page(view)}
-    destination.out.write_all({f"cohort.{ending}": data for ending, data in files.items()})
+    out = destination.out
+    files["seg"] = tables.cohort_seg(out.each(lambda name: (out / f"{file_stem(name)}.seg").read(), names))
+    out.write_all({f"cohort.{ending}": data for ending, data in files.items()})
     contig, start, end = genome.locate(sites)
     values = {
         "sample_name": np.array(names, object),

@@ -3,6 +3,7 @@
 import numpy as np
 
 from cnvscale.arrays import (
+    Flags,
     Ints,
     Records,
     covered,
@@ -17,6 +18,7 @@ from cnvscale.methods.normalise.karyotype import Karyotype
 from cnvscale.methods.normalise.track import Sums
 
 NO_DATA = -1
+UNKNOWN_MINOR = -1
 _SPIKE_SHARE = 0.1  # of its segment, at most
 SEGMENT = np.dtype(
     [
@@ -24,6 +26,7 @@ SEGMENT = np.dtype(
         ("end", "i8"),
         ("normal_copies", "u1"),
         ("copies", "i4"),  # or NO_DATA
+        ("minor", "i4"),  # those of the parent that gave fewer, or UNKNOWN_MINOR
         ("fraction", "f4"),  # of the cells that have them
         ("origin", "u1"),
         ("quality", "f4"),  # of the call that it is part of; NaN if there is none
@@ -31,6 +34,7 @@ SEGMENT = np.dtype(
         ("bins", "i8"),  # that are usable
     ]
 )
+STATE = ("copies", "minor", "fraction", "normal_copies")  # the fields in which the parts of one segment agree
 
 
 def tile(genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_data: Ints) -> Records:
@@ -51,6 +55,7 @@ def tile(genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_da
     segments = np.zeros(len(starts), SEGMENT)
     segments["start"], segments["end"], segments["fraction"], segments["quality"] = starts, ends, 1, np.nan
     segments["copies"] = segments["normal_copies"] = karyotype.copies_of(genome, starts, ends)
+    segments["minor"] = UNKNOWN_MINOR
     owner = innermost(calls, starts, ends)
     for name in "copies", "fraction", "origin", "quality":
         segments[name][owner >= 0] = calls[name][owner[owner >= 0]]
@@ -58,26 +63,37 @@ def tile(genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_da
     unknown = (covered(no_data, starts, ends) > 0) & ~np.r_[calls["fragments"] > 0, False][owner]
     segments["copies"][unknown], segments["fraction"][unknown], segments["quality"][unknown] = NO_DATA, np.nan, np.nan
     cut = np.searchsorted(np.sort(cuts), starts, side="right") * (owner < 0) * ~unknown
-    return _joined(
-        segments, run_starts(contig, np.where(unknown, -2, owner), cut, segments["normal_copies"] * ~unknown)
-    )
+    return joined(segments, run_starts(contig, np.where(unknown, -2, owner), cut, segments["normal_copies"] * ~unknown))
 
 
-def _joined(segments: Records, heads: Ints) -> Records:
-    joined = segments[heads]
+def joined(segments: Records, heads: Ints) -> Records:
+    """Each run as one segment, with the state of its head."""
+    runs = segments[heads]
     if len(heads):
-        joined["end"] = segments["end"][heads + run_lengths(heads, len(segments)) - 1]
-        joined["bins"] = run_sums(segments["bins"], heads)
+        runs["end"] = segments["end"][heads + run_lengths(heads, len(segments)) - 1]
+        runs["bins"] = run_sums(segments["bins"], heads)
         totals = run_sums(np.nan_to_num(segments["ratio"]) * segments["bins"], heads)
-        joined["ratio"] = np.where(joined["bins"] > 0, quotient(totals, joined["bins"]), joined["ratio"])
-    return joined
+        runs["ratio"] = np.where(runs["bins"] > 0, quotient(totals, runs["bins"]), runs["ratio"])
+    return runs
+
+
+def no_data_segments(count: int) -> Records:
+    nothing = np.zeros(count, SEGMENT)
+    nothing["copies"], nothing["minor"] = NO_DATA, UNKNOWN_MINOR
+    nothing["fraction"] = nothing["quality"] = nothing["ratio"] = np.nan
+    return nothing
+
+
+def is_neutral_loh(segments: Records) -> Flags:
+    """The normal number of copies, all from one parent."""
+    normal = segments["normal_copies"]
+    found: Flags = (normal >= 2) & (segments["copies"] == normal) & (segments["minor"] == 0)
+    return found
 
 
 def segments_at(segments: Records, places: Ints) -> Records:
     """At flat positions. Outside the called contigs there is no data."""
-    nothing = np.zeros(1, SEGMENT)
-    nothing["copies"] = NO_DATA
-    segments = np.r_[segments, nothing]
+    segments = np.r_[segments, no_data_segments(1)]
     found = np.searchsorted(segments["start"][:-1], places, side="right") - 1
     at_places: Records = segments[np.where(places < segments["end"][found], found, -1)]
     return at_places
@@ -105,7 +121,7 @@ def with_depth(segments: Records, sums: Sums, genome: Genome) -> Records:
     measured, known = segments.copy(), np.flatnonzero(segments["copies"] != NO_DATA)
     own, sums = segments[known], sums.take(known)
     touching = np.cumsum(np.r_[False, own["start"][1:] == own["end"][:-1]])
-    heads = run_starts(genome.contig_of(own["start"]), touching, own["copies"], own["fraction"], own["normal_copies"])
+    heads = run_starts(genome.contig_of(own["start"]), touching, *(own[name] for name in STATE))
     measured["ratio"] = np.nan
     if len(heads):
         whole = sums.pooled(heads).take(np.repeat(np.arange(len(heads)), run_lengths(heads, len(own))))
@@ -138,6 +154,6 @@ def thinned(segments: Records, genome: Genome, most: int) -> Records:
         seams[going[before[going] & after[going]] + 1] = True
         segments, seams = np.delete(segments, going), np.delete(seams, going)
         same = (segments["copies"] == np.roll(segments["copies"], 1)) & seams
-        segments = _joined(segments, np.flatnonzero(~same))
+        segments = joined(segments, np.flatnonzero(~same))
     with_data: Records = segments[segments["copies"] != NO_DATA]
     return with_data
