@@ -67,6 +67,7 @@ def call(
     panel: Path | None = None,
     gc: Path | None = None,
     mappability: Path | None = None,
+    alleles: Path | bool | None = None,
     config: Path | None = None,
     client: "Client | str | None" = None,
     dashboard: int | bool | None = None,
@@ -91,7 +92,6 @@ def call(
     port = DEFAULT_DASHBOARD_PORT if dashboard is True else None if dashboard is False else dashboard
     if port is not None and not 0 <= port < 65536:
         raise CnvscaleError(f"dashboard: {port} is no port; give one from 1 to 65535, or 0 for any free one")
-    files = (_location(path) for path in (genes, panel, gc, mappability))
     job = Job(
         requests,
         Location.of(out),
@@ -100,7 +100,11 @@ def call(
         no_reference,
         as_list(region),
         as_list(exclude),
-        *files,
+        _location(genes),
+        _location(panel),
+        _location(gc),
+        _location(mappability),
+        alleles is not False if isinstance(alleles, bool | None) else Location.of(alleles),
     )
 
     from cnvscale.pipeline.run import run  # Dask is slow to import, and reading results does without it

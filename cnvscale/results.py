@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnvscale.arrays import NO_INTERVALS, Floats, quotient
+from cnvscale.arrays import Floats, Ints, quotient
 from cnvscale.errors import CnvscaleError
 from cnvscale.inputs.regions import Regions, read_regions
 from cnvscale.methods.calls import new_calls
@@ -19,6 +19,7 @@ from cnvscale.output.view import call_columns, genes_of, segment_columns
 from cnvscale.pipeline import views
 from cnvscale.pipeline.tracks import Reader
 from cnvscale.storage import Location
+from cnvscale.store.alleles import SampleAlleles
 from cnvscale.store.contents import Sample, SampleResult
 from cnvscale.store.panels import SPAN, find_panel
 from cnvscale.store.store import STORE_NAME, Store, open_store
@@ -154,21 +155,49 @@ class Results:
     def _reader(self, name: str) -> tuple[Reader, SampleResult]:
         sample, result = self._samples[name], self._result(name)
         scan, reference = self._store.scan_summary(sample), self._store.reference()
-        if scan is None or reference is None or reference.fingerprint != self._run["reference"]:
+        used = self._run.get("alleles", {}).get(name)
+        alleles = SampleAlleles(self._store, sample).summary() if used else None
+        same_alleles = used == (alleles.fingerprint if alleles else None)
+        if scan is None or reference is None or reference.fingerprint != self._run["reference"] or not same_alleles:
             raise CnvscaleError(f"{self._store.root}: the last run did not finish; run `cnvscale call` again")
         if (panel := find_panel(self._store, result.fit.bias)) is None and result.fit.bias:
             raise self._store.damaged(f"records/bias/{result.fit.bias}/summary")
-        return Reader(self._store, sample, scan, reference, result.fit.masked, panel), result
+        return Reader(self._store, sample, scan, reference, result.fit.masked, panel, alleles), result
+
+    def _interval(self, region: str | None) -> Ints:
+        """Flat, as a list of one."""
+        genome = self._store.genome
+        found = (
+            np.array([[0, genome.bins * genome.bin_size]]) if region is None else read_regions([region], genome).flat
+        )
+        if len(found) > 1:
+            raise CnvscaleError(f"{region}: holds {len(found)} intervals; give one, as contig:start-end")
+        return found
 
     def _range(self, region: str | None) -> tuple[int, int]:
         """In bins."""
-        genome = self._store.genome
-        if region is None:
-            return 0, genome.bins
-        found = genome.bins_of(read_regions([region], genome).flat)
-        if len(found) > 1:
-            raise CnvscaleError(f"{region}: holds {len(found)} intervals; give one, as contig:start-end")
-        return int(found[0, 0]), int(found[0, 1])
+        start, stop = self._store.genome.bins_of(self._interval(region))[0].tolist()
+        return start, stop
+
+    def alleles(self, region: str | None = None, samples: str | Iterable[str] | None = None) -> "pd.DataFrame":
+        """The reads with the reference's base and with the commonest other one, wherever a sample has some of those."""
+        import pandas as pd
+
+        genome, names = self._store.genome, self._chosen(samples)
+        bins, (low, high) = self._range(region), self._interval(region)[0]
+        tables = [self._reader(name)[0].snps(*bins) for name in names]
+        tables = [snps[(snps["at"] >= low) & (snps["at"] < high)] for snps in tables]
+        snps = np.concatenate(tables)
+        contig = genome.contig_of(snps["at"])
+        return pd.DataFrame(
+            {
+                "sample": np.repeat(np.array(names, object), [len(table) for table in tables]),
+                "contig": np.array(genome.names, object)[contig],
+                "position": snps["at"] - genome.shifts[contig],
+                "ref_depth": snps["ref"].astype(np.int64),
+                "alt_depth": snps["alt"].astype(np.int64),
+            }
+        )
 
     def depth(self, region: str | None = None, bin_size: int | None = None) -> "xr.Dataset":
         """Lazy `reads`, `ratio` (corrected, against normal depth; NaN where masked) and `mapq`, by sample and bin."""

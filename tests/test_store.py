@@ -86,7 +86,7 @@ def test_only_what_is_new_unfinished_or_changed_is_scanned(call, clean, tmp_path
             b"N" * 60 if 3000 < i < 3700 else line for i, line in enumerate(clean.fasta.read_bytes().split(b"\n"))
         )
     )
-    results, done = blocks(clean.bam, reference=masked, min_mapq=20)
+    results, done = blocks(clean.bam, reference=masked, min_mapq=20, alleles=False)
     assert not done and results.genotype("chr1:190001-215000")["depth_ratio"].isna().all()
 
 

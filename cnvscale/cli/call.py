@@ -29,6 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--panel", metavar="STORE", help="a finished cohort whose depth bias to use")
     add("--gc", metavar="FILE", help="GC per bin, for count tables")
     add("--mappability", metavar="FILE", help="mappability per bin, for count tables")
+    add("--alleles", metavar="VCF", help="take allele depths (AD) from this VCF or BCF, in place of counting them")
+    add("--no-alleles", dest="alleles", action="store_false", help="neither count alleles nor use stored ones")
     add("--config", metavar="FILE", help="settings in TOML; options override it")
     add("--scheduler", dest="client", metavar="ADDRESS", help="a Dask scheduler to use in place of a local cluster")
     add("--dashboard", nargs="?", type=int, const=True, metavar="PORT", help="serve Dask's dashboard on loopback")

@@ -6,6 +6,7 @@ import numpy as np
 
 from cnvscale.errors import CnvscaleError
 from cnvscale.pipeline import counts, intake
+from cnvscale.pipeline.alleles import StoredAlleles, store_given
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.prepare import Prepared
 from cnvscale.pipeline.progress import log
@@ -13,7 +14,8 @@ from cnvscale.pipeline.reference import Checksums, check_contigs, prepare_refere
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.scan import scan_sample
 from cnvscale.pipeline.tracks import Reader
-from cnvscale.store.contents import ReferenceSummary, Sample, ScanSummary
+from cnvscale.store.alleles import SampleAlleles
+from cnvscale.store.contents import AlleleSummary, ReferenceSummary, Sample, ScanSummary
 from cnvscale.store.store import STORE_NAME, Store, is_current, open_store
 
 
@@ -31,6 +33,7 @@ def open_for_writing(job: Job, prepared: Prepared, failed: set[str]) -> tuple[St
         if old.fingerprint != new.fingerprint:
             log.warning("%s: the input or a scan setting has changed, so it is scanned again", new.name)
             (root / "records/scans" / old.fingerprint).remove_folder()
+            SampleAlleles(store, old).remove()
         if old.normal and not new.normal:
             log.warning("%s: given without a normal, so %s no longer is its normal", new.name, old.normal)
     if samples != stored or not is_current(root):
@@ -44,6 +47,9 @@ def fill_store(
     """Scan what the store lacks. Gives a reader for every sample that it then holds."""
     by_name, arrivals = {s.name: s for s in samples}, {arrival.name: arrival for arrival in prepared.arrivals}
     checksums = Checksums(runner, prepared.fasta) if prepared.fasta else None
+    if prepared.alleles:
+        store_given(runner, store, samples, prepared.alleles)
+    stored_alleles = StoredAlleles(runner, store, prepared.fasta) if job.alleles else None
 
     def reference() -> ReferenceSummary:
         try:
@@ -56,21 +62,29 @@ def fill_store(
             runner.stop(error)
             raise
 
-    def scan(name: str) -> ScanSummary | None:
+    def scan(name: str) -> tuple[ScanSummary, AlleleSummary | None] | None:
         sample, arrival = by_name[name], arrivals.get(name)
+        alleles = stored_alleles.of(sample) if stored_alleles else None
+        counting = stored_alleles.counting if stored_alleles and not alleles and sample.min_mapq is not None else None
         if summary := None if sample.fingerprint in new else store.scan_summary(sample):
             if fasta := prepared.fasta:
                 needed = np.flatnonzero(summary.has_reads)
                 check_contigs(sample.source, store.genome.names, store.genome.lengths, needed, fasta, job.settings)
-            return summary
+            if not counting:
+                return summary, alleles
+            if arrival is None:
+                log.warning("%s: has no allele counts for this reference; give %s to count them", name, sample.source)
+                return summary, None
+            log.warning("%s: has no allele counts for this reference, so it is scanned again", name)
         if arrival is None:
             log.warning("%s: left out, as its scan is not finished and %s was not given", name, sample.source)
             return None
         if prepared.counts:
-            return counts.store_sample(store, sample, prepared.counts)
+            return counts.store_sample(store, sample, prepared.counts), alleles
         assert arrival.input
         finished = [] if sample.fingerprint in new else sorted(store.finished_blocks(sample))
-        return scan_sample(runner, store, sample, arrival.input, finished, checksums, job)
+        summary, counted = scan_sample(runner, store, sample, arrival.input, finished, checksums, counting, job)
+        return summary, alleles or counted
 
     with ThreadPoolExecutor(2) as pool:
         pending = pool.submit(reference)
@@ -79,7 +93,7 @@ def fill_store(
         annotations = pending.result()
         layout.result()
     return {
-        name: Reader(store, by_name[name], summary, annotations, prepared.excluded, None)
-        for name, summary in summaries.items()
-        if summary
+        name: Reader(store, by_name[name], found[0], annotations, prepared.excluded, None, found[1])
+        for name, found in summaries.items()
+        if found
     }

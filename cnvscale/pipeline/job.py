@@ -21,6 +21,7 @@ class Job:
     panel: Location | None
     gc: Location | None
     mappability: Location | None
+    alleles: Location | bool  # a file of them, or whether to count and use them
 
 
 def digest(*parts: object) -> str:

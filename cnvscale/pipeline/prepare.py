@@ -12,6 +12,7 @@ from cnvscale.inputs.counts import is_count_file
 from cnvscale.inputs.genes import read_genes
 from cnvscale.inputs.regions import Regions, read_regions
 from cnvscale.pipeline import counts, intake, panels
+from cnvscale.pipeline.alleles import GivenAlleles, open_alleles
 from cnvscale.pipeline.intake import Arrival
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.reference import check_contigs
@@ -37,6 +38,7 @@ class Prepared:
     genes: Regions | None
     panel: tuple[Store, StoredPanel] | None
     roles: Roles
+    alleles: GivenAlleles | None
 
 
 def _stored_fasta(store: Store) -> Fasta | None:
@@ -68,7 +70,13 @@ def prepare(runner: Runner, job: Job, fasta: Fasta | None, existing: tuple[Store
         fasta = _stored_fasta(existing[0])
     if existing and fasta and not tables:
         check_contigs(existing[0].root, genome.names, genome.lengths, np.empty(0, int), fasta, job.settings)
-    settings = job.settings
+    settings, alleles = job.settings, None
+    if isinstance(job.alleles, Location):
+        # As with sex and purity, the file is for this run's samples, or for all if there are none.
+        stored = existing[1] if existing and not arrivals else []
+        aligned = any(arrival.input for arrival in arrivals) or any(s.min_mapq is not None for s in stored)
+        names = [arrival.name for arrival in arrivals] + [sample.name for sample in stored]
+        alleles = open_alleles(job.alleles, names, genome, fasta or (genome if aligned else None), settings)
     return Prepared(
         genome,
         fasta,
@@ -79,4 +87,5 @@ def prepare(runner: Runner, job: Job, fasta: Fasta | None, existing: tuple[Store
         read_genes(job.genes, genome) if job.genes else None,
         panels.open_panel(job.panel, genome) if job.panel else None,
         roles_of(genome, settings.x_contig, settings.y_contig, settings.skip_contigs, settings.autosomes),
+        alleles,
     )

@@ -73,8 +73,12 @@ def record_reference(
     return summary
 
 
+def fingerprint_of(fasta: Fasta | None) -> str:
+    return digest(fasta and (str(fasta.file), fasta.stamp, fasta.layout.tobytes()))
+
+
 def prepare_reference(runner: Runner, store: Store, fasta: Fasta | None) -> ReferenceSummary:
-    key = digest(fasta and (str(fasta.file), fasta.stamp, fasta.layout.tobytes()))
+    key = fingerprint_of(fasta)
     if (stored := store.reference()) and stored.fingerprint == key:
         return stored
     if fasta is None:

@@ -73,6 +73,7 @@ def _call_and_write(
     record = {
         "fingerprints": [readers[name].sample.fingerprint for name in written],
         "reference": reference.fingerprint,
+        "alleles": {name: reader.alleles.fingerprint for name, reader in readers.items() if reader.alleles},
         "measures": measures,
         "failures": runner.failures,
         "bias": panel.name if panel else "",

@@ -9,6 +9,7 @@ from cnvscale.arrays import Flags, Ints, Records
 from cnvscale.config import Settings
 from cnvscale.contigs import never_called
 from cnvscale.errors import CnvscaleError
+from cnvscale.pipeline.alleles import Counting
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.reference import Checksums, check_contigs
 from cnvscale.pipeline.runner import Runner
@@ -19,11 +20,13 @@ from cnvscale.reads.probe import check_read_kind, probe
 from cnvscale.reads.scan import Scan, byte_ranges, rules_for
 from cnvscale.reads.walker import Rules
 from cnvscale.store import records
-from cnvscale.store.contents import BlockSummary, Sample, ScanSummary
+from cnvscale.store.alleles import SampleAlleles
+from cnvscale.store.contents import AlleleBlock, AlleleSummary, BlockSummary, Sample, ScanSummary
 from cnvscale.store.schema import SAMPLE_TRACKS
 from cnvscale.store.store import Store
 
 Opened = tuple[Alignments, Header, Index]
+Scanned = tuple[BlockSummary, AlleleBlock | None]
 
 
 @dataclass(frozen=True)
@@ -73,17 +76,23 @@ def write_block(
     return summary
 
 
-def scan_block(context: tuple[Store, Sample, Alignments, Rules], job: tuple[int, Ints]) -> BlockSummary:
-    (store, sample, alignments, rules), (block, ranges) = context, job
-    scan = Scan(alignments, rules, *store.blocks[block])
+def scan_block(context: tuple[Store, Sample, Alignments, Rules, Counting | None], job: tuple[int, Ints]) -> Scanned:
+    (store, sample, alignments, rules, counting), (block, ranges) = context, job
+    bins = store.blocks[block]
+    scan = Scan(alignments, rules, *bins, counting.reference.around(*bins) if counting and len(ranges) else b"")
     for first, last in ranges.tolist():
         scan.read(first, last)
-    return write_block(store, sample, block, scan.tally.counts, scan.totals, scan.tally.inserts, scan.rows)
+    alleles = counting.write_block(SampleAlleles(store, sample), block, scan.alleles) if counting else None
+    return write_block(store, sample, block, scan.tally.counts, scan.totals, scan.tally.inserts, scan.rows), alleles
 
 
-def _finished_block(context: tuple[Store, Sample], block: int) -> BlockSummary:
-    store, sample = context
-    return records.build(BlockSummary, store.required(f"scans/{sample.fingerprint}/{block}"))
+def _finished_block(context: tuple[Store, Sample, Counting | None], block: int) -> Scanned | None:
+    """None if it lacks the alleles that are wanted."""
+    store, sample, counting = context
+    alleles = SampleAlleles(store, sample).block(block) if counting else None
+    if counting and (alleles is None or alleles.fingerprint != counting.fingerprint):
+        return None
+    return records.build(BlockSummary, store.required(f"scans/{sample.fingerprint}/{block}")), alleles
 
 
 def summarise(store: Store, sample: Sample, blocks: list[BlockSummary], outward: Flags | None = None) -> ScanSummary:
@@ -117,21 +126,27 @@ def scan_sample(
     given: Input,
     finished: list[int],
     checksums: Checksums | None,
+    counting: Counting | None,
     job: Job,
-) -> ScanSummary:
+) -> tuple[ScanSummary, AlleleSummary | None]:
     planned = runner.one("plan", plan, (store, job.settings, not job.regions), given, sample.name)
     if checksums:
         checksums.verify(sample.source, planned.checksums)
-    blocks = dict(zip(finished, runner.map("resume", _finished_block, (store, sample), finished), strict=True))
+    resumed = runner.map("resume", _finished_block, (store, sample, counting), finished)
+    blocks = {block: found for block, found in zip(finished, resumed, strict=True) if found}
+    if counting:
+        SampleAlleles(store, sample).withdraw()
     # The longest first, so that no core waits for one late task.
     jobs = sorted(
         ((block, ranges) for block, ranges in enumerate(planned.ranges) if block not in blocks),
         key=lambda task: -np.diff(task[1]).sum(),
     )
-    context = store, sample, planned.alignments, planned.rules
+    context = store, sample, planned.alignments, planned.rules, counting
     runner.import_early("sklearn.svm")
-    scanned = runner.map("scan", scan_block, context, jobs, sample.name, lambda block: block.totals["records"])
+    scanned = runner.map("scan", scan_block, context, jobs, sample.name, lambda block: block[0].totals["records"])
     blocks |= {block: summary for (block, _), summary in zip(jobs, scanned, strict=True)}
     if runner.one("plan", _stamp, None, given.path) != given.stamp:
         raise CnvscaleError(f"{sample.source}: the file changed while it was read; run again once it is complete")
-    return summarise(store, sample, [blocks[block] for block in range(len(store.blocks))], planned.rules.outward)
+    summaries, alleles = zip(*(blocks[block] for block in range(len(store.blocks))), strict=True)
+    counted = SampleAlleles(store, sample).finish(AlleleSummary.of("scan", list(alleles))) if counting else None
+    return summarise(store, sample, list(summaries), planned.rules.outward), counted

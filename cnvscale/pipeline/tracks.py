@@ -6,7 +6,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Ints, covered, painted, running_total
+from cnvscale.arrays import Floats, Ints, Records, covered, painted, running_total
+from cnvscale.methods.alleles.snps import NO_SNPS
 from cnvscale.methods.events import evidence
 from cnvscale.methods.events.library import Library
 from cnvscale.methods.normalise import masks
@@ -14,7 +15,8 @@ from cnvscale.methods.normalise.bias import HALO_CELLS
 from cnvscale.methods.normalise.model import Model, PanelCells, corrected
 from cnvscale.methods.normalise.survey import sequenced_tiles
 from cnvscale.methods.normalise.track import Bins, Sums, Track
-from cnvscale.store.contents import ReferenceSummary, Sample, ScanSummary
+from cnvscale.store.alleles import SampleAlleles
+from cnvscale.store.contents import AlleleSummary, ReferenceSummary, Sample, ScanSummary
 from cnvscale.store.panels import SPAN, StoredPanel
 from cnvscale.store.schema import REFERENCE_TRACKS, SAMPLE_TRACKS
 from cnvscale.store.store import Store
@@ -50,6 +52,22 @@ class Reader:
     reference: ReferenceSummary
     masked: Ints
     panel: StoredPanel | None
+    alleles: AlleleSummary | None  # none if they are turned off
+
+    @property
+    def allele_source(self) -> str:
+        """`scan`, `file`, or empty."""
+        return self.alleles.source if self.alleles else ""
+
+    def snps(self, start: int, stop: int) -> Records:
+        """Those of a range of bins, sorted."""
+        return SampleAlleles(self.store, self.sample).snps(start, stop, self.alleles) if self.alleles else NO_SNPS
+
+    def mismatches(self, start: int, stop: int) -> Ints | None:
+        """Per bin. Only a scan gives them."""
+        if self.alleles is None or self.alleles.source != "scan":
+            return None
+        return SampleAlleles(self.store, self.sample).mismatches(start, stop, self.alleles)
 
     @cached_property
     def library(self) -> Library:

@@ -3,7 +3,7 @@
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from cnvscale.errors import CnvscaleError
 from cnvscale.reads import bgzf, cram
@@ -20,6 +20,7 @@ class Alignments:
     file: Location
     size: int
     cram_header: bytes  # the bytes before the first container; empty in a BAM
+    cram_contigs: list[str] = field(default_factory=list)
 
     @contextmanager
     def as_cram_file(self, containers: Iterable[memoryview]) -> Iterator[str]:
@@ -108,6 +109,7 @@ def open_alignments(file: Location, size: int, index_file: Location | None = Non
             if index:
                 with alignments.as_cram_file([]) as path:
                     header = from_cram_text(file, cram.header_text(path))
+                alignments = replace(alignments, cram_contigs=header.names)
         else:
             alignments, header = Alignments(file, size, b""), from_bam(file, size, start)
             index_file, data = _read_index(file, index_file, [".bai", ".csi"])

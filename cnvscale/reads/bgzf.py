@@ -12,8 +12,10 @@ from deflate import _deflate
 from cnvscale.arrays import Bytes
 from cnvscale.jit import kernel
 from cnvscale.reads.binary import u16, u32
+from cnvscale.storage import Location
 
 MAX_BLOCK = 1 << 16
+_PIECE = 8 << 20
 EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
 
 _library = ctypes.CDLL(_deflate.__file__)
@@ -73,3 +75,16 @@ def blocks(data: bytes) -> Iterator[tuple[int, bytes]]:
             yield at, bytes(deflate.gzip_decompress(block)) if any(block[-4:]) else b""
         except (deflate.DeflateError, ValueError):
             raise BgzfError from None
+
+
+def inflated(file: Location, size: int, starts: list[tuple[int, int]]) -> Iterator[bytes]:
+    """The text of a bgzipped file. Notes in `starts` where each block starts."""
+    at = text_at = 0
+    while at < size:
+        base = at
+        for end, text in blocks(file.read(at, min(at + _PIECE, size))):
+            starts.append((at, text_at))
+            at, text_at = base + end, text_at + len(text)
+            yield text
+        if at == base:
+            raise BgzfError

@@ -31,6 +31,16 @@ def i64(data: Bytes, at: int) -> int:
 
 
 @helper
+def number(data: Bytes, at: int, end: int) -> tuple[int, int]:
+    """The value of the decimal digits here, and where they end."""
+    value = 0
+    while at < end and 48 <= data[at] <= 57:
+        value = min(value * 10 + data[at] - 48, 1 << 32)
+        at += 1
+    return value, at
+
+
+@helper
 def hash_until(data: Bytes, at: int, end: int, stop: int) -> tuple[int, int]:
     """The hash of the bytes before `stop`, and where they end."""
     value = 0

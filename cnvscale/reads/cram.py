@@ -1,20 +1,21 @@
 """CRAM containers to BAM records, through the htslib that pysam ships.
 
-htslib is called directly because pysam holds the GIL while it decodes. Bases and qualities are not asked for, so
-no reference is read, and none can be downloaded.
+htslib is called directly because pysam holds the GIL while it decodes. It never looks for a reference, and so
+downloads none: either bases are not asked for, or it is given a FASTA that has every contig.
 """
 
 import ctypes
-from collections.abc import Generator
-from contextlib import ExitStack
+from collections.abc import Generator, Iterator
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
 import pysam.libchtslib as libchtslib
 from numpy.typing import NDArray
 
-from cnvscale.arrays import Bytes
+from cnvscale.arrays import Bytes, Ints
 from cnvscale.jit import kernel
+from cnvscale.storage import scratch_folder
 
 EOF_CONTAINERS = {
     2: bytes.fromhex("0b000000ffffffff0fe0454f460000000001000001000606010001000100"),
@@ -22,6 +23,8 @@ EOF_CONTAINERS = {
 }
 # All but QNAME, SEQ, QUAL and TLEN. For TLEN, htslib would load the reference in slices that hold several contigs.
 _OPTIONS = b"cram,decode_md=0,required_fields=0x18fe"
+# With SEQ and QUAL. Slices reach beyond the bases that `partial_fasta` has, so the scan compares whole contigs' M5.
+_OPTIONS_WITH_BASES = b"cram,decode_md=0,required_fields=0x1efe,ignore_md5=1"
 _BATCH = 1 << 20  # words
 _MORE, _END, _DAMAGED, _TOO_LONG = range(4)
 
@@ -43,6 +46,7 @@ _pointer, _text, _int = ctypes.c_size_t, ctypes.c_char_p, ctypes.c_int
 _parse_format = _bind("hts_parse_format", _int, ctypes.c_void_p, _text)
 _open = _bind("hts_open_format", _pointer, _text, _text, ctypes.c_void_p)
 _close = _bind("hts_close", _int, _pointer)
+_set_reference = _bind("hts_set_fai_filename", _int, _pointer, _text)
 _read_header = _bind("sam_hdr_read", _pointer, _pointer)
 _header_text = _bind("sam_hdr_str", _text, _pointer)
 _free_header = _bind("sam_hdr_destroy", None, _pointer)
@@ -51,8 +55,9 @@ _free_record = _bind("bam_destroy1", None, _pointer)
 _read_record = _bind("sam_read1", _int, _pointer, _pointer, _pointer)
 _copy = ctypes.CFUNCTYPE(_pointer, _pointer, _pointer, _pointer)(ctypes.cast(ctypes.memmove, ctypes.c_void_p).value)  # type: ignore[arg-type]
 _bind("hts_set_log_level", None, _int)(0)  # faults are reported by our own messages
-_format = ctypes.create_string_buffer(64)  # an htsFormat
+_format, _format_with_bases = ctypes.create_string_buffer(64), ctypes.create_string_buffer(64)  # each an htsFormat
 _parse_format(_format, _OPTIONS)
+_parse_format(_format_with_bases, _OPTIONS_WITH_BASES)
 
 
 @kernel
@@ -79,10 +84,32 @@ def _decode(
     return _MORE, at
 
 
-def _opened(path: str, stack: ExitStack) -> tuple[int, int]:
-    if not (file := _open(path.encode(), b"r", _format)):
+@contextmanager
+def partial_fasta(names: list[str], starts: Ints, lengths: Ints, bases: bytes) -> Iterator[str]:
+    """A temporary reference that is true only in these bases. The contigs' starts are counted from the first.
+
+    The rest is a hole in the file, which takes no space. So the real FASTA may be remote, and have other names.
+    """
+    inside = (starts < len(bases)) & (starts + lengths > 0)
+    hole = -int(starts[inside].min(initial=0))
+    offsets = np.where(inside, starts + hole, 0)
+    rows = zip(names, lengths.tolist(), offsets.tolist(), strict=True)
+    with scratch_folder() as folder:
+        index = "".join(f"{name}\t{length}\t{offset}\t{length}\t{length + 1}\n" for name, length, offset in rows)
+        (folder / "part.fa.fai").write_bytes(index.encode())
+        with (folder / "part.fa").open("wb") as fasta:
+            fasta.seek(hole)
+            fasta.write(bases)
+            fasta.truncate(int((offsets + lengths).max()))
+        yield fasta.name
+
+
+def _opened(path: str, stack: ExitStack, fasta: str | None = None) -> tuple[int, int]:
+    if not (file := _open(path.encode(), b"r", _format_with_bases if fasta else _format)):
         raise CramError
     stack.callback(_close, file)
+    if fasta and _set_reference(file, fasta.encode()):
+        raise CramError
     if not (header := _read_header(file)):
         raise CramError
     stack.callback(_free_header, header)
@@ -94,10 +121,13 @@ def header_text(path: str) -> bytes:
         return _header_text(_opened(path, stack)[1]) or b""
 
 
-def bam_records(path: str, buffer: Bytes) -> Generator[int, None, None]:
-    """Fill the byte buffer with one batch of whole records after another, and give the size of each."""
+def bam_records(path: str, buffer: Bytes, fasta: str | None) -> Generator[int, None, None]:
+    """Fill the byte buffer with one batch of whole records after another, and give the size of each.
+
+    Without a FASTA, they have no bases.
+    """
     with ExitStack() as stack:
-        file, header = _opened(path, stack)
+        file, header = _opened(path, stack, fasta)
         address = _new_record()
         stack.callback(_free_record, address)
         record = np.ctypeslib.as_array((ctypes.c_uint32 * 20).from_address(address))

@@ -108,6 +108,18 @@ class Fasta:
         if (data[places[starts == 0]] != ord("\n")).any() or not _count_gc(data, pieces, bin_size, out):
             raise self._stale()
 
+    def sequences(self, contigs: Ints, starts: Ints, stops: Ints) -> Iterator[bytes]:
+        """Stretches of contigs, in capitals."""
+        if not len(contigs):
+            return
+        first, last = self._offset(contigs, starts), self._offset(contigs, stops - 1) + 1
+        data, places = self._gather(first, last)
+        for place, size, length in np.column_stack([places, last - first, stops - starts]).tolist():
+            text = data[place : place + size].tobytes().translate(_UPPER, _BLANK)
+            if len(text) != length:
+                raise self._stale()
+            yield text
+
     def bases(self, contigs: Ints, positions: Ints) -> str:
         """One base at each place, as VCF allows it: A, C, G, T or N."""
         bases = np.full(len(contigs), ord("N"), np.uint8)
@@ -126,19 +138,6 @@ class Fasta:
         for at in range(start, last + 1, _PIECE):
             digest.update(self._read(at, min(at + _PIECE, last + 1)).translate(_UPPER, _BLANK))
         return digest.hexdigest()
-
-
-def _inflated(file: Location, size: int, blocks: list[tuple[int, int]]) -> Iterator[bytes]:
-    """The text of a bgzipped file. Notes in `blocks` where each block starts."""
-    at = text_at = 0
-    while at < size:
-        base = at
-        for end, text in bgzf.blocks(file.read(at, min(at + _PIECE, size))):
-            blocks.append((at, text_at))
-            at, text_at = base + end, text_at + len(text)
-            yield text
-        if at == base:
-            raise bgzf.BgzfError
 
 
 def _build_index(pieces: Iterator[bytes]) -> list[list[Any]]:
@@ -190,7 +189,7 @@ def open_fasta(file: Location) -> Fasta:
         else:
             found: list[tuple[int, int]] = []
             plain = (bytes(data) for _, data in file.stream(0, size))
-            rows = _build_index(_inflated(file, size, found) if packed else plain)
+            rows = _build_index(bgzf.inflated(file, size, found) if packed else plain)
             blocks = np.array(found) if packed else None
         layout = np.array([[int(value) for value in row[1:]] for row in rows], np.int64).reshape(len(rows), 4)
     except bgzf.BgzfError:

@@ -1,6 +1,6 @@
 """Drive the walker over byte ranges of a BAM or CRAM."""
 
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 
 import numpy as np
 
@@ -9,9 +9,10 @@ from cnvscale.contigs import accessory
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import BIN_SIZE, Genome, match_names
 from cnvscale.methods.events import evidence
-from cnvscale.reads import bgzf, cram, walker
+from cnvscale.reads import alleles, bgzf, cram, walker
 from cnvscale.reads.alignments import Alignments
 from cnvscale.reads.binary import name_table
+from cnvscale.reads.collector import Collector
 from cnvscale.reads.header import Header
 from cnvscale.reads.index import CONTIG_END, Index
 from cnvscale.reads.walker import Rules, Tally
@@ -49,10 +50,10 @@ def byte_ranges(index: Index, rules: Rules, genome: Genome, blocks: list[tuple[i
 
 
 class Scan:
-    """The tally of one range of bins."""
+    """The tally of one range of bins; and its alleles, if the reference's bases around it are given."""
 
-    def __init__(self, alignments: Alignments, rules: Rules, start: int, stop: int) -> None:
-        self.alignments, self.rules = alignments, rules
+    def __init__(self, alignments: Alignments, rules: Rules, start: int, stop: int, bases: bytes = b"") -> None:
+        self.alignments, self.rules, self.alleles = alignments, rules, Collector(start, stop, bases)
         self.buffer = np.empty(walker.MAX_RECORD + (8 << 20), np.uint8)
         self.tally = Tally(
             start * BIN_SIZE,
@@ -91,21 +92,42 @@ class Scan:
         stop = min((last >> 16) + (bgzf.MAX_BLOCK if last & 0xFFFF else 0), self.alignments.size)
         with bgzf.decompressor() as handle:
             for base, data in self.alignments.file.stream(first >> 16, stop, bgzf.MAX_BLOCK):
-                arguments = np.frombuffer(data, np.uint8), base, first, last, self.buffer, bgzf.gunzip, handle
-                while (status := walker.inflate_and_walk(*arguments, self.rules, self.tally)) == walker.FULL:
+                arguments = (
+                    np.frombuffer(data, np.uint8),
+                    base,
+                    first,
+                    last,
+                    self.buffer,
+                    bgzf.gunzip,
+                    handle,
+                    self.rules,
+                )
+                while (status := walker.inflate_and_walk(*arguments, self.tally, self.alleles.pileup)) == walker.FULL:
                     self._make_room(walker.ROWS_PER_BLOCK)
+                    self.alleles.make_room(bgzf.MAX_BLOCK)
                 self._check(status)
+
+    def _cram_reference(self) -> AbstractContextManager[str | None]:
+        if not self.alleles.bases:
+            return nullcontext()
+        shifts, lengths, _ = self.rules.contigs.T
+        starts = np.where(shifts >= 0, shifts - self.tally.start + alleles.REACH, -lengths)
+        return cram.partial_fasta(self.alignments.cram_contigs, starts, lengths, self.alleles.bases)
 
     def _read_cram(self, first: int, last: int) -> None:
         file = self.alignments.file
         try:
             with (
                 self.alignments.as_cram_file(data for _, data in file.stream(first, last)) as path,
-                closing(cram.bam_records(path, self.buffer)) as batches,
+                self._cram_reference() as fasta,
+                closing(cram.bam_records(path, self.buffer, fasta)) as batches,
             ):
                 for size in batches:
                     self._make_room(size // 9 + walker.MAX_ROWS_PER_BIN)
                     self._check(walker.walk(self.buffer, 0, size, self.rules, self.tally)[0])
+                    if fasta:
+                        self.alleles.make_room(size)
+                        alleles.pile_up(self.buffer, 0, size, self.rules.contigs, self.alleles.pileup)
         except cram.CramError:
             raise self.alignments.damaged("a container cannot be decoded") from None
         except cram.LongRecordError:

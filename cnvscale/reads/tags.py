@@ -2,7 +2,7 @@
 
 from cnvscale.arrays import Bytes
 from cnvscale.jit import helper
-from cnvscale.reads.binary import hash_until, u16, u32
+from cnvscale.reads.binary import hash_until, number, u16, u32
 
 RG = ord("R") | ord("G") << 8
 SA = ord("S") | ord("A") << 8
@@ -43,15 +43,6 @@ def find_tag(data: Bytes, at: int, end: int, tag: int) -> int:
 
 
 @helper
-def _number(data: Bytes, at: int, end: int) -> tuple[int, int]:
-    value = 0
-    while at < end and 48 <= data[at] <= 57:
-        value = min(value * 10 + data[at] - 48, 1 << 32)
-        at += 1
-    return value, at
-
-
-@helper
 def next_alignment(data: Bytes, at: int, end: int) -> tuple[int, int, int, int, bool, int, int, int]:
     """Read one entry of an SA tag, such as `chr1,1001,+,50S100M,60,0;`.
 
@@ -59,12 +50,12 @@ def next_alignment(data: Bytes, at: int, end: int) -> tuple[int, int, int, int, 
     end on it, whether it is reversed, the start and end in the read as it was sequenced, and the MAPQ.
     """
     name, at = hash_until(data, at, end, _COMMA)
-    position, at = _number(data, at + 1, end)
+    position, at = number(data, at + 1, end)
     reverse = at + 1 < end and data[at + 1] == 45
     at += 3
     left = right = bases = span = 0
     while at < end and data[at] != _COMMA:
-        length, at = _number(data, at, end)
+        length, at = number(data, at, end)
         operation = data[at] if at < end else 0
         at += 1
         if operation == 83 or operation == 72:  # S H
@@ -77,7 +68,7 @@ def next_alignment(data: Bytes, at: int, end: int) -> tuple[int, int, int, int, 
             bases += length
         if matches or operation == 68 or operation == 78:  # D N
             span += length
-    mapq, at = _number(data, at + 1, end)
+    mapq, at = number(data, at + 1, end)
     _, at = hash_until(data, at, end, _SEMICOLON)
     before = right if reverse else left
     following = at + 1 if at <= end and bases else -1

@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 from cnvscale.arrays import Bytes, Flags, Ints
 from cnvscale.jit import helper, kernel
 from cnvscale.methods.events.evidence import CLIP, LEFT, MAX_INSERT, MAX_SIZE, OUTWARD_STEP, PAIR, RIGHT, SPLIT
+from cnvscale.reads import alleles, sam
+from cnvscale.reads.alleles import Pileup
 from cnvscale.reads.bgzf import MAX_BLOCK, block_size
 from cnvscale.reads.binary import hash_until, i32, look_up, u16, u32
 from cnvscale.reads.tags import MQ, RG, SA, find_tag, next_alignment
@@ -18,17 +20,13 @@ MIN_CLIP = 8
 MIN_DELETION = 50  # a CIGAR's D of this length is a junction; the least that min_size allows
 MAX_ROWS_PER_BIN = 256
 ROWS_PER_BLOCK = 4 * (MAX_BLOCK // 36 + 2) + MAX_ROWS_PER_BIN
+_SNPS_PER_BLOCK = alleles.most_rows(MAX_BLOCK)
 
 OK, FULL, BAD_BLOCK, BAD_RECORD, HUGE_RECORD, UNSORTED = range(6)
 # Tally.state: the totals, then what the kernels keep between calls.
 RECORDS, READS, BASES, PAIRED, DUPLICATES, CLIPPED, SPLICED, LONG = range(8)
 ROWS, ROWS_BIN, ROWS_IN_BIN, LAST_KEY, PENDING, CURSOR = range(8, 14)
 STATE_SIZE = 14
-
-_PAIRED, _UNMAPPED, _MATE_UNMAPPED, _REVERSE, _MATE_REVERSE, _SECOND = 0x1, 0x4, 0x8, 0x10, 0x20, 0x80
-_QC_FAILED, _DUPLICATE, _NOT_PRIMARY = 0x200, 0x400, 0x900
-_CONSUMES_REFERENCE, _CONSUMES_READ = 0b110001101, 0b110000011
-_DELETE, _SKIP, _SOFT, _HARD = 2, 3, 4, 5
 
 
 class Rules(NamedTuple):
@@ -111,10 +109,10 @@ def _note_splits(data: Bytes, read: Read, rules: Rules, tally: Tally) -> None:
     if at < 0 or data[at - 1] != 90:
         return
     _, end = hash_until(data, at, read.tags_end, 0)
-    reverse = read.flag & _REVERSE != 0
+    reverse = read.flag & sam.REVERSE != 0
     first = read.right_clip if reverse else read.left_clip
     last = first + read.bases
-    primary_start = -1 if read.flag & _NOT_PRIMARY else read.start
+    primary_start = -1 if read.flag & sam.NOT_PRIMARY else read.start
     while 0 <= at < end:
         at, name, start, stop, other_reverse, other_first, other_last, mapq = next_alignment(data, at, end)
         contig = look_up(rules.contig_names, name)
@@ -123,7 +121,7 @@ def _note_splits(data: Bytes, read: Read, rules: Rules, tally: Tally) -> None:
         if at < 0 or contig < 0 or rules.contigs[contig, 0] < 0 or start < 0 or stop > rules.contigs[contig, 1]:
             continue
         # Each contig keeps its own view of a junction; within a contig the primary record speaks for all.
-        if read.flag & _NOT_PRIMARY and contig == read.contig:
+        if read.flag & sam.NOT_PRIMARY and contig == read.contig:
             continue
         if min(mapq, read.mapq) < rules.min_mapq and not _leads_to_accessory(read, contig, rules):
             continue
@@ -149,13 +147,13 @@ def _longest_part(data: Bytes, cigar: int, operations: int) -> tuple[int, int]:
     """Of a read with long deletions: the middle of the longest part between them, from its start; and their length."""
     at = begin = best = middle = deleted = 0
     for i in range(operations + 1):
-        word = u32(data, cigar + 4 * i) if i < operations else MIN_DELETION << 4 | _DELETE
+        word = u32(data, cigar + 4 * i) if i < operations else MIN_DELETION << 4 | sam.DELETE
         operation, run = word & 15, word >> 4
-        if operation == _DELETE and run >= MIN_DELETION:
+        if operation == sam.DELETE and run >= MIN_DELETION:
             if at - begin > best:
                 best, middle = at - begin, (begin + at) // 2
             begin, deleted = at + run, deleted + run * (i < operations)
-        at += run * (_CONSUMES_REFERENCE >> operation & 1)
+        at += run * (sam.CONSUMES_REFERENCE >> operation & 1)
     return middle, deleted
 
 
@@ -166,19 +164,19 @@ def _note_deletions(data: Bytes, read: Read, rules: Rules, tally: Tally) -> None
     for i in range(read.operations):
         word = u32(data, read.cigar + 4 * i)
         operation, run = word & 15, word >> 4
-        if operation == _DELETE and run >= MIN_DELETION and read.start < at < read.end - run:
+        if operation == sam.DELETE and run >= MIN_DELETION and read.start < at < read.end - run:
             _emit(
                 tally, (shift + at, shift + at + run, SPLIT, LEFT, RIGHT, 0, 0, _fragment(read.start, read.mate_start))
             )
-        at += run * (_CONSUMES_REFERENCE >> operation & 1)
+        at += run * (sam.CONSUMES_REFERENCE >> operation & 1)
 
 
 @helper
 def _note_pair(data: Bytes, read: Read, insert: int, rules: Rules, tally: Tally) -> None:
     mate = read.mate_contig
     same_contig = mate == read.contig
-    reverse, mate_reverse = read.flag & _REVERSE != 0, read.flag & _MATE_REVERSE != 0
-    if same_contig and (read.mate_start < read.start or (read.mate_start == read.start and read.flag & _SECOND)):
+    reverse, mate_reverse = read.flag & sam.REVERSE != 0, read.flag & sam.MATE_REVERSE != 0
+    if same_contig and (read.mate_start < read.start or (read.mate_start == read.start and read.flag & sam.SECOND)):
         return
     group = _read_group(data, read.tags, read.tags_end, rules.group_names)
     limit = rules.limits[group]
@@ -211,13 +209,13 @@ def _note_junctions(data: Bytes, read: Read, odd_pair: bool, insert: int, rules:
         tally.state[ROWS_BIN], tally.state[ROWS_IN_BIN] = (shift + read.start) // 100, 0
     if max(read.left_clip, read.right_clip) >= MIN_CLIP:
         _note_splits(data, read, rules, tally)
-        if read.mapq >= rules.min_mapq and not read.flag & _NOT_PRIMARY:
-            fragment = _fragment(read.start, read.mate_start if read.flag & _PAIRED else read.end)
+        if read.mapq >= rules.min_mapq and not read.flag & sam.NOT_PRIMARY:
+            fragment = _fragment(read.start, read.mate_start if read.flag & sam.PAIRED else read.end)
             if read.left_clip >= MIN_CLIP:
                 _emit(tally, (shift + read.start, 0, CLIP, RIGHT, 0, 0, 0, fragment))
             if read.right_clip >= MIN_CLIP:
                 _emit(tally, (shift + read.end, 0, CLIP, LEFT, 0, 0, 0, fragment))
-    if read.operations and read.mapq >= rules.min_mapq and not read.flag & _NOT_PRIMARY:
+    if read.operations and read.mapq >= rules.min_mapq and not read.flag & sam.NOT_PRIMARY:
         _note_deletions(data, read, rules, tally)
     if odd_pair:
         _note_pair(data, read, insert, rules, tally)
@@ -256,8 +254,8 @@ def walk(data: Bytes, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
         # A read's depth belongs to the block of its middle; all else about it, to the block of its start.
         ours = tally.start <= shift + start < tally.stop
         state[RECORDS] += ours
-        if flag & (_UNMAPPED | _QC_FAILED | _DUPLICATE):
-            state[DUPLICATES] += ours and flag & (_DUPLICATE | _NOT_PRIMARY) == _DUPLICATE
+        if flag & (sam.UNMAPPED | sam.QC_FAILED | sam.DUPLICATE):
+            state[DUPLICATES] += ours and flag & (sam.DUPLICATE | sam.NOT_PRIMARY) == sam.DUPLICATE
             continue
 
         span = bases = left_clip = right_clip = skips = 0
@@ -265,11 +263,11 @@ def walk(data: Bytes, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
         for i in range(operations):
             word = u32(data, cigar + 4 * i)
             operation, run = word & 15, word >> 4
-            span += run * (_CONSUMES_REFERENCE >> operation & 1)
-            bases += run * (_CONSUMES_READ >> operation & 1)
-            skips += operation == _SKIP
-            gapped |= (operation == _DELETE) & (run >= MIN_DELETION)
-            if _SOFT <= operation <= _HARD:
+            span += run * (sam.CONSUMES_REFERENCE >> operation & 1)
+            bases += run * (sam.CONSUMES_READ >> operation & 1)
+            skips += operation == sam.SKIP
+            gapped |= (operation == sam.DELETE) & (run >= MIN_DELETION)
+            if sam.SOFT <= operation <= sam.HARD:
                 if span or bases:
                     right_clip += run
                 else:
@@ -277,7 +275,7 @@ def walk(data: Bytes, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
         if bases == 0:  # a stand-in CIGAR; the real one, in the CG tag, covers the same span
             bases, left_clip, right_clip, skips = length, 0, 0, 0
         mapq = min(u16(data, record + 12) >> 8, 60)
-        primary = not flag & _NOT_PRIMARY
+        primary = not flag & sam.NOT_PRIMARY
         middle, deleted = _longest_part(data, cigar, operations) if gapped else (span // 2, 0)
         where = (shift + min(start + middle, last_base) - tally.start) // 100
         if primary and 0 <= where < counts.shape[1]:
@@ -293,17 +291,17 @@ def walk(data: Bytes, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
         if primary:
             state[READS] += 1
             state[BASES] += bases
-            state[PAIRED] += flag & _PAIRED
+            state[PAIRED] += flag & sam.PAIRED
             state[CLIPPED] += left_clip + right_clip > 0
             state[SPLICED] += skips > 0
             state[LONG] += bases > LONG_READ
-            if flag & (_PAIRED | _MATE_UNMAPPED) == _PAIRED and mate_contig >= 0:
-                strands = flag & (_REVERSE | _MATE_REVERSE)
-                forward = strands == _MATE_REVERSE
-                inward = (forward & (start <= mate_start)) | ((strands == _REVERSE) & (start >= mate_start))
+            if flag & (sam.PAIRED | sam.MATE_UNMAPPED) == sam.PAIRED and mate_contig >= 0:
+                strands = flag & (sam.REVERSE | sam.MATE_REVERSE)
+                forward = strands == sam.MATE_REVERSE
+                inward = (forward & (start <= mate_start)) | ((strands == sam.REVERSE) & (start >= mate_start))
                 odd_pair = (mate_contig != contig) | (not inward) | (insert > rules.shortest_limit)
                 leftmost = (start & rules.insert_mask == 0) & (mate_contig == contig) & (start <= mate_start)
-                if leftmost & (forward | (rules.any_outward & (strands == _REVERSE))):
+                if leftmost & (forward | (rules.any_outward & (strands == sam.REVERSE))):
                     group = _read_group(data, tags, record_end, rules.group_names)
                     if forward != rules.outward[group]:
                         tally.inserts[group, min(insert if forward else insert // OUTWARD_STEP, MAX_INSERT)] += 1
@@ -319,19 +317,22 @@ def walk(data: Bytes, at: int, end: int, rules: Rules, tally: Tally) -> tuple[in
 
 @kernel
 def inflate_and_walk(
-    piece: Bytes, base: int, first: int, last: int, buffer: Bytes, gunzip: Any, handle: int, rules: Rules, tally: Tally
-) -> int:
+    piece: Bytes, base: int, first: int, last: int, buffer: Bytes, gunzip: Any, handle: int, rules: Rules, tally: Tally,
+    pileup: Pileup,
+) -> int:  # fmt: skip
     """Tally the records between two virtual offsets, as far as this piece of the file, which starts at `base`, goes.
 
     The state keeps the file offset of the next block, and the bytes of an unfinished record at the buffer's start.
     """
-    state = tally.state
+    state, counts_alleles = tally.state, pileup.start < pileup.stop
     while state[CURSOR] << 16 < last:
         at = state[CURSOR] - base
         size = block_size(piece, at) if at >= 0 else -1
         if size <= 0:
             return BAD_BLOCK if size else OK
         if state[ROWS] + ROWS_PER_BLOCK > len(tally.rows):
+            return FULL
+        if counts_alleles and pileup.state[alleles.ROWS] + _SNPS_PER_BLOCK > len(pileup.rows):
             return FULL
         filled, inflated = state[PENDING], u32(piece, at + size - 4)
         if filled + inflated > len(buffer):
@@ -345,6 +346,8 @@ def inflate_and_walk(
         status, rest = walk(buffer, begin, filled + used, rules, tally)
         if status != OK:
             return status
+        if counts_alleles:
+            alleles.pile_up(buffer, begin, rest, rules.contigs, pileup)
         state[PENDING] = filled + used - rest
         if rest:
             for i in range(state[PENDING]):

@@ -29,6 +29,10 @@ class Sample:
     def is_tumour(self) -> bool:
         return self.tumour or self.normal is not None or (self.purity or 1) < 1
 
+    @property
+    def alleles_folder(self) -> str:
+        return f"scans/{self.fingerprint}/alleles"
+
 
 @dataclass(frozen=True)
 class BlockSummary:
@@ -60,6 +64,31 @@ class ScanSummary:
     @property
     def reads_per_fragment(self) -> float:
         return 2.0 if self.totals and 2 * self.totals["paired"] > self.totals["reads"] else 1.0
+
+
+@dataclass(frozen=True)
+class AlleleBlock:
+    """With the block's SNPs, this is the completion record of its alleles."""
+
+    fingerprint: str  # of the file that gave them, or of the reference that they were counted against
+    checksum: int  # CRC-32 of the chunk of mismatches; 0 for a file
+    bases: int  # CRC-32 of the reference's bases in and around the block; 0 where none were needed
+
+
+@dataclass(frozen=True)
+class AlleleSummary:
+    """The completion record of a sample's alleles, written after those of all blocks."""
+
+    source: str  # "scan" or "file"
+    fingerprint: str
+    reference: str  # the fingerprint of the last FASTA that was found to have these bases
+    checksums: NDArray[np.uint32]
+    bases: NDArray[np.uint32]
+
+    @staticmethod
+    def of(source: str, blocks: list[AlleleBlock]) -> "AlleleSummary":
+        checksums, bases = np.array([(block.checksum, block.bases) for block in blocks], np.uint32).T
+        return AlleleSummary(source, blocks[0].fingerprint, blocks[0].fingerprint, checksums, bases)
 
 
 @dataclass(frozen=True)

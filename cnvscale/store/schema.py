@@ -28,6 +28,9 @@ VARIABLES = {
     "reads": Variable(("sample", "bin"), "<i4", -1, "Reads whose middle lies in the bin; -1 if not known"),
     "ambiguous_reads": Variable(("sample", "bin"), "<i4", -1, "Those of them with a MAPQ under min_mapq"),
     "mapq_sum": Variable(("sample", "bin"), "<i4", -1, "The sum of their MAPQ, each capped at 60; -1 for counts"),
+    "mismatches": Variable(
+        ("sample", "bin"), "<i4", -1, "Counted bases in the bin that differ from the reference; -1 if none were counted"
+    ),
     "cohort/sample_name": Variable(("sample",), "str", "", "The samples that were called together"),
     "cohort/site_contig": Variable(("site",), "str", "", "The site's contig"),
     "cohort/site_start": Variable(("site",), "<i8", -1, "Its start, 0-based"),
@@ -37,6 +40,7 @@ VARIABLES = {
     "cohort/copy_number_quality": Variable(("site", "sample"), "u1", 0, "Its Phred-scaled confidence"),
 }
 SAMPLE_TRACKS = ("reads", "ambiguous_reads", "mapq_sum")
+MISMATCHES = "mismatches"  # a sample's track too, but one that the records of its alleles vouch for
 REFERENCE_TRACKS = ("bin_gc", "bin_mappability")
 
 _CODEC = Blosc("zstd", 1, Blosc.SHUFFLE)

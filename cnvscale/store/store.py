@@ -18,7 +18,7 @@ from cnvscale.methods.events.evidence import read_places
 from cnvscale.storage import Location
 from cnvscale.store import format1, recent, records, schema
 from cnvscale.store.contents import ReferenceSummary, Sample, SampleResult, ScanSummary
-from cnvscale.store.schema import FORMAT, REFERENCE_TRACKS, SAMPLE_TRACKS
+from cnvscale.store.schema import FORMAT, MISMATCHES, REFERENCE_TRACKS, SAMPLE_TRACKS
 from cnvscale.version import VERSION
 
 T = TypeVar("T")
@@ -34,6 +34,9 @@ class Store:
     @cached_property
     def blocks(self) -> list[tuple[int, int]]:
         return [(at, min(at + self.block, self.genome.bins)) for at in range(0, self.genome.bins, self.block)]
+
+    def blocks_of(self, start: int, stop: int) -> range:
+        return range(start // self.block, (stop - 1) // self.block + 1)
 
     def put(self, name: str, value: Any, **extra: NDArray[np.generic]) -> None:
         fields = records.flatten(value) if dataclasses.is_dataclass(value) else value
@@ -101,16 +104,17 @@ class Store:
     ) -> dict[str, NDArray[Any]]:
         """A range of bins of the tracks, of the sample or of the reference, whose checksums are given."""
         names = list(checksums)
-        blocks = range(start // self.block, (stop - 1) // self.block + 1)
+        blocks = self.blocks_of(start, stop)
 
         def read(job: tuple[str, int]) -> NDArray[Any]:
             name, block = job
-            ours = name in SAMPLE_TRACKS
+            ours = name not in REFERENCE_TRACKS
             key = schema.chunk_key(name, sample.row if ours else None, block)
             file, checksum = self.root / key, checksums[name][block]
             data = recent.find(file, checksum) or file.read_if_there()
             if data is None or zlib.crc32(data) != checksum:
-                raise self.damaged(key, f"scans/{sample.fingerprint}/{block}" if ours else "reference")
+                folder = sample.alleles_folder if name == MISMATCHES else f"scans/{sample.fingerprint}"
+                raise self.damaged(key, f"{folder}/{block}" if ours else "reference")
             recent.keep(file, checksum, data)
             return schema.decode_chunk(name, data)[max(start - block * self.block, 0) : stop - block * self.block]
 
@@ -119,7 +123,7 @@ class Store:
 
     def read_rows(self, start: int, stop: int, sample: Sample) -> Records:
         """The junction rows of the reads that start in a range of whole contigs."""
-        names = [f"scans/{sample.fingerprint}/{i}" for i in range(start // self.block, (stop - 1) // self.block + 1)]
+        names = [f"scans/{sample.fingerprint}/{i}" for i in self.blocks_of(start, stop)]
         rows = np.concatenate([fields["rows"] for fields in self.root.each(self.required, names)])
         bins = read_places(rows) // self.genome.bin_size
         return rows[(bins >= start) & (bins < stop)]
@@ -138,7 +142,7 @@ class Store:
             "contig_offset": genome.offsets[:-1],
             "contig_origin": genome.origins,
         }
-        shapes: dict[str, tuple[int, ...]] = dict.fromkeys(SAMPLE_TRACKS, (len(samples), genome.bins))
+        shapes: dict[str, tuple[int, ...]] = dict.fromkeys([*SAMPLE_TRACKS, MISMATCHES], (len(samples), genome.bins))
         shapes |= dict.fromkeys(REFERENCE_TRACKS, (genome.bins,))
         attributes = {"cnvscale_format": FORMAT, "cnvscale_version": VERSION, "bin_size": genome.bin_size}
         self.root.write_all(schema.documents(values, shapes, self.block, {"": attributes, "records": {}}))

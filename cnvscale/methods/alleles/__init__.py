@@ -1,0 +1,1 @@
+"""What the reads of each allele say about a genome."""
