@@ -10,6 +10,7 @@ from common import Absent, Data
 
 def main():
     import accuracy
+    import alleles
     import real
     import remote
     import scale
@@ -17,7 +18,7 @@ def main():
 
     parts = {
         f"{module.__name__}.{part.__name__}": part
-        for module in (real, accuracy, speed, scale, remote)
+        for module in (real, accuracy, alleles, speed, scale, remote)
         for part in module.PARTS
     }
     parser = argparse.ArgumentParser(description=__doc__, epilog="parts: " + " ".join(parts))

@@ -33,7 +33,7 @@ def report(title, found, against):
     print_table(title, ["", "wall s", "CPU s", "MB", f"wall over that of {against}"], rows)
 
 
-def stage_times(path, out):
+def stage_times(path, out, **options):
     """CPU seconds of each stage's tasks, their number, and the CPU and wall seconds of the whole call."""
     seconds, tasks, wall, work, run = Counter(), Counter(), Counter(), runner._work, runner.Runner.map
 
@@ -53,7 +53,7 @@ def stage_times(path, out):
     runner._work, runner.Runner.map = _stashed_work, timed_map
     started = time.process_time()
     try:
-        cnvscale.call(path, reference=path.parent / "ref.fa", out=out, processes=False)
+        cnvscale.call(path, reference=path.parent / "ref.fa", out=out, processes=False, **options)
     finally:
         runner._work, runner.Runner.map = work, run
     return seconds, tasks, time.process_time() - started, wall

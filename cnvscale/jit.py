@@ -19,7 +19,12 @@ def kernel(function: F) -> F:
     return cast(F, compiled)
 
 
-def helper(function: F) -> F:
+def helper(function: F, *, inline: bool = False) -> F:
     """A function that only kernels call. It needs no Python entry point, which saves compile time."""
-    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True}
+    options: dict[str, Any] = _OPTIONS | {"no_cpython_wrapper": True, "forceinline": inline}
     return cast(F, numba.njit(**options)(function))
+
+
+def inlined(function: F) -> F:
+    """A helper that runs for each read, and whose arguments would take longer to pass than to use."""
+    return helper(function, inline=True)

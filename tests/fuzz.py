@@ -22,12 +22,15 @@ from pathlib import Path
 
 import numpy as np
 import pysam
-from generated import scan_file, write_random_bam
+from generated import LENGTHS, scan_alleles, scan_file, write_random_bam
 
 from cnvscale import CnvscaleError
+from cnvscale.genome import Genome
 from cnvscale.inputs.counts import genome_of, read_binned
+from cnvscale.reads.allele_depths import AlleleFile
 from cnvscale.reads.bgzf import EOF_BLOCK
 from cnvscale.reads.fasta import open_fasta
+from cnvscale.reads.vcf import read_header
 from cnvscale.storage import Location
 
 EXTREMES = [struct.pack("<I", value) for value in (0, 1, 31, 32, 255, 65535, 65536, 2**28, 2**31 - 1, 2**31, 2**32 - 1)]
@@ -61,7 +64,7 @@ def stored(data):
 def targets(folder, rng):
     """For each kind of input: the file, its plain bytes, how they are packed, and how it is read."""
     data = write_random_bam(folder / "a.bam", rng, 60)
-    for name in "abc":
+    for name in "abch":
         (folder / f"{name}.bam").write_bytes(stored(data))
         pysam.index(*["-c"] * (name == "c"), str(folder / f"{name}.bam"))
     pysam.view(
@@ -77,6 +80,17 @@ def targets(folder, rng):
     def scan(name):
         return lambda: scan_file(folder / name, 2000)
 
+    (folder / "h.fa").write_text("".join(f">{name}\n{('AACAN' * size)[:size]}\n" for name, size in LENGTHS.items()))
+
+    def alleles():
+        scan_alleles(folder / "h.bam", folder / "h.fa", 2000)
+
+    def depths():
+        header = read_header(file := Location.of(folder / "i.vcf"))
+        if header.samples:
+            genome = Genome(["1"], np.array([900]), np.array([0]))
+            AlleleFile(file, "", header).read(header.samples, genome, genome.lengths)
+
     def counts(name):
         return lambda: (table := read_binned(Location.of(folder / name))).bins_on(genome_of([table]))
 
@@ -88,8 +102,12 @@ def targets(folder, rng):
             )
 
     wig = b"fixedStep chrom=1 start=1 step=100 span=100\n5\n6\n7\nfixedStep chrom=2 start=101 step=100\n8\n"
+    vcf = b"##fileformat=VCFv4.2\n#CHROM POS ID REF ALT QUAL FILTER INFO FORMAT a b\n"
+    vcf += b"1 5 . A C,<*> . PASS . GT:AD 0/1:5,6,0 .\n1 9 . G T . . . AD:DP 3,4:7 1,2\n"
     return {
-        "BAM records": (folder / "a.bam", data, stored, scan("a.bam"), 0.55),
+        "VCF": (folder / "i.vcf", vcf.replace(b" ", b"\t"), bytes, depths, 0.1),
+        "BAM bases": (folder / "h.bam", data, stored, alleles, 0.2),
+        "BAM records": (folder / "a.bam", data, stored, scan("a.bam"), 0.25),
         "BGZF": (folder / "a.bam", stored(data), bytes, scan("a.bam"), 0.05),
         "BAI": (folder / "b.bam.bai", (folder / "b.bam.bai").read_bytes(), bytes, scan("b.bam"), 0.1),
         "CSI": (folder / "c.bam.csi", gzip.decompress((folder / "c.bam.csi").read_bytes()), stored, scan("c.bam"), 0.1),
@@ -120,7 +138,7 @@ def main(inputs=100_000, seed=0):
             kinds = targets(Path(folder), rng)
             for name in rng.choice(list(kinds), min(2000, inputs - number), p=[kind[-1] for kind in kinds.values()]):
                 path, plain, pack, read, _ = kinds[name]
-                data = mutated(plain, rng, keep_size=name in ("BAM records", "BGZF", "BAI", "CSI"))
+                data = mutated(plain, rng, keep_size=name in ("BAM records", "BAM bases", "BGZF", "BAI", "CSI"))
                 path.write_bytes(pack(data))
                 faulthandler.dump_traceback_later(60, exit=True)
                 try:

@@ -9,6 +9,8 @@ import pysam
 from cnvscale.genome import Genome
 from cnvscale.reads.alignments import open_alignments
 from cnvscale.reads.bgzf import EOF_BLOCK
+from cnvscale.reads.collector import flat_reference
+from cnvscale.reads.fasta import open_fasta
 from cnvscale.reads.scan import Scan, byte_ranges, rules_for
 from cnvscale.storage import Location
 
@@ -99,6 +101,22 @@ def pysam_counts(path, genome, reference=None):
                 mapq = min(read.mapping_quality, 60)
                 counts[:, genome.offsets[read.reference_id] + middle // 100] += 1, mapq < 10, mapq
     return counts
+
+
+def scan_alleles(path, fasta, block, order=slice(None)):
+    """The genome, with its contigs in some order; the SNPs; and the mismatches, read in blocks of so many bins."""
+    file = Location.of(path)
+    alignments, header, index = open_alignments(file, file.stat()[0])
+    genome = Genome(header.names[order], header.lengths[order], np.zeros(len(header.names), np.int64))
+    rules, reference = rules_for(header, genome, 10), flat_reference(open_fasta(Location.of(fasta)), genome)
+    blocks = [(at, min(at + block, genome.bins)) for at in range(0, genome.bins, block)]
+    found = []
+    for bins, ranges in zip(blocks, byte_ranges(index, rules, genome, blocks), strict=True):
+        scan = Scan(alignments, rules, *bins, reference.around(*bins) if len(ranges) else b"")
+        for first, last in ranges.tolist():
+            scan.read(first, last)
+        found.append((scan.alleles.snps(), scan.alleles.pileup.mismatches))
+    return genome, *map(np.concatenate, zip(*found, strict=True))
 
 
 def scan_file(path, block, limit=300):

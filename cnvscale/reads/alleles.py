@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from cnvscale.arrays import Bytes, Ints
 from cnvscale.genome import BIN_SIZE
-from cnvscale.jit import helper, kernel
+from cnvscale.jit import helper, inlined, kernel
 from cnvscale.methods.alleles.snps import MIN_ALT_READS
 from cnvscale.reads import sam
 from cnvscale.reads.binary import i32, i64, u16, u32
@@ -34,6 +34,8 @@ _ALIGNED = sam.CONSUMES_READ & sam.CONSUMES_REFERENCE
 _IN_SEQ = sam.CONSUMES_READ | 1 << sam.SOFT
 _GAPS = 1 << sam.INSERT | 1 << sam.DELETE
 _PLAIN = sum(1 << sam.BASES.index(base) for base in b"ACGT")
+_A, _C, _G, _T = b"ACGT"
+_WORD = 16  # bases in 64 bits
 _LOW_NIBBLES = 0x0F0F0F0F0F0F0F0F
 trailing_zeros: Any = numbers.trailing_zeros
 
@@ -54,6 +56,27 @@ class Pileup(NamedTuple):
 def most_rows(size: int) -> int:
     """That so many bytes of records can add. A base takes more than a byte."""
     return size // MIN_ALT_READS + WINDOW + REACH
+
+
+@helper
+def _code(letter: int) -> np.uint8:
+    """By comparisons, which unlike a table let the loop work on many letters at once."""
+    code = np.uint8((letter == _A) | (letter == _C) << 1 | (letter == _G) << 2 | (letter == _T) << 3)
+    return code if code else np.uint8(15)
+
+
+@kernel
+def _pack(letters: Bytes, out: Bytes) -> None:
+    for i in range(len(letters) // 2):
+        out[i] = _code(letters[2 * i]) << 4 | _code(letters[2 * i + 1])
+
+
+def packed(bases: bytes) -> Bytes:
+    """Capitals as a Pileup's reference."""
+    letters, out = np.frombuffer(bases, np.uint8), np.zeros((2, len(bases) // 2 + _WORD), np.uint8)
+    for phase in range(2 if bases else 0):
+        _pack(letters[phase:], out[phase])
+    return out.ravel()
 
 
 @kernel
@@ -86,7 +109,7 @@ def _in_order(word: int) -> int:
     return (word & _LOW_NIBBLES) << 4 | (word >> 4 & _LOW_NIBBLES)
 
 
-@helper
+@inlined
 def _add_stretch(data: Bytes, bases: int, qualities: int, low: int, high: int, zero: int, pileup: Pileup) -> None:
     """Count the bases from low to high of a read. Without gaps, its first base would lie at flat position `zero`."""
     window, reference, column = pileup.window, pileup.reference, zero - pileup.state[FIRST]
@@ -96,10 +119,12 @@ def _add_stretch(data: Bytes, bases: int, qualities: int, low: int, high: int, z
     pileup.state[USED] = max(pileup.state[USED], column + high)
 
     offset = zero - pileup.start + REACH
-    packed = (offset & 1) * (len(reference) // 2) + (offset >> 1)
-    for base in range(low & ~1, high, 16):
-        ours, theirs = i64(data, bases + base // 2), i64(reference, packed + base // 2)
-        differing = _in_order(ours ^ theirs) & ~(-16 << 4 * min(high - base - 1, 15))
+    byte = (offset & 1) * (len(reference) // 2) + (offset >> 1)
+    for base in range(low & ~1, high, _WORD):
+        ours, theirs = i64(data, bases + base // 2), i64(reference, byte + base // 2)
+        if ours == theirs:
+            continue
+        differing = _in_order(ours ^ theirs) & ~(-16 << 4 * min(high - base - 1, _WORD - 1))
         while differing:
             bit = trailing_zeros(differing) & ~3
             differing &= ~(15 << bit)

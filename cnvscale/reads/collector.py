@@ -4,15 +4,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnvscale.arrays import Bytes, Ints, Records
+from cnvscale.arrays import Ints, Records
 from cnvscale.genome import BIN_SIZE, Genome, match_names
 from cnvscale.methods.alleles.snps import NO_SNPS, least_alt, new_snps
-from cnvscale.reads import alleles, sam
+from cnvscale.reads import alleles
 from cnvscale.reads.alleles import REACH, Pileup
 from cnvscale.reads.fasta import Fasta
-
-_CODES = bytes(sam.BASES.index(letter if letter in b"ACGT" else b"N") for letter in range(256))
-_WORD = 16  # bases that the kernel loads at once
 
 
 @dataclass(frozen=True)
@@ -44,15 +41,6 @@ def flat_reference(fasta: Fasta, genome: Genome) -> FlatReference:
     return FlatReference(replace(fasta, names=[]), genome, np.where(fasta.lengths[found] == genome.lengths, found, -1))
 
 
-def _packed(bases: bytes) -> Bytes:
-    codes, size = bases.translate(_CODES), (len(bases) - 1) // 2
-    packed = np.zeros((2, size + _WORD), np.uint8)
-    for phase in range(2):
-        pairs = np.frombuffer(codes, "<u2", size, phase)
-        packed[phase, :size] = pairs << 4 | pairs >> 8
-    return packed.ravel()
-
-
 class Collector:
     """The alleles of one range of bins. With no bases, it collects nothing."""
 
@@ -61,7 +49,7 @@ class Collector:
         self.pileup = Pileup(
             start * BIN_SIZE,
             (stop if bases else start) * BIN_SIZE,
-            _packed(bases) if bases else np.zeros(0, np.uint8),
+            alleles.packed(bases),
             np.zeros((alleles.DEPTH + 1, alleles.WINDOW), np.int32),
             np.zeros(stop - start, np.int64),
             np.empty((0, 4), np.int64),
