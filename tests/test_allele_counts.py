@@ -11,6 +11,7 @@ import pytest
 import xarray as xr
 from generated import scan_alleles
 from pysam import bcftools
+from services import Handler, http_server
 from support import SHARED, make_genome, make_sample, needs_shared, rewrite
 
 import cnvscale
@@ -270,6 +271,20 @@ def test_a_file_gives_its_snvs(call, small, tmp_path, monkeypatch, kind):
     assert snps_of(results, "b") == [(9, 3, 4, 0), (29, 1, 3, 11), (249_999, 65_535, 32_767, 0), (300_006, 1, 2, 0)]
     assert reader_of(results).allele_source == "file" and reader_of(results).mismatches(0, 5) is None
     assert results.alleles("chr1:30-79", "a").to_numpy().tolist() == [["a", "chr1", 29, 5, 7]]
+
+
+@pytest.mark.parametrize("kind", ["z", "b"])
+def test_a_remote_file_is_read(call, small, tmp_path, kind):
+    bcftools.view(f"-O{kind}", "-o", str(tmp_path / "x"), str(write_vcf(tmp_path / "x.vcf")), catch_stdout=False)
+
+    class Serving(Handler):
+        def do_GET(self):
+            self.answer_range((tmp_path / "x").read_bytes())
+
+        do_HEAD = do_GET
+
+    with http_server(Serving) as url:
+        assert snps_of(call(small[2], alleles=f"{url}/x")) == OF_A
 
 
 def test_mutect_gives_its_inherited_variants(call, small, tmp_path):

@@ -14,7 +14,7 @@ from cnvscale.reads import vcf
 from cnvscale.reads.binary import hash_until, number, u16
 from cnvscale.storage import Location
 
-_TAB, _NEWLINE, _RETURN, _HASH, _COMMA, _POINT, _COLON = b"\t\n\r#,.:"
+_TAB, _NEWLINE, _RETURN, _HASH, _COMMA, _POINT, _ZERO, _COLON = b"\t\n\r#,.0:"
 _BASES = sum(1 << base - ord("A") for base in b"ACGT")
 _AD = ord("A") | ord("D") << 8
 _CHROM, _POS, _REF, _ALT, _FILTER, _FORMAT, _SAMPLES = 0, 1, 3, 4, 6, 8, 9
@@ -91,9 +91,8 @@ def _parse(text: Bytes, columns: Ints, edges: Ints, sites: Ints, depths: NDArray
         if found != last:
             return rows, edges[0]
         position, end = number(text, edges[_POS], at)
-        if text[end] == _POINT:  # as pandas writes whole numbers; htslib once read them too
-            fraction, end = number(text, end + 1, at)
-            end += fraction
+        if text[end] == _POINT and text[end + 1] == _ZERO:  # as pandas writes them, and older bcftools reads them
+            end += 2
         if end + 1 != edges[_POS + 1]:
             return rows, edges[0]
         snvs, alleles = _snvs(text, edges[_ALT], edges[_ALT + 1] - 1)
