@@ -24,9 +24,12 @@ class Settings:
         None, int, "bp per bin of the papers' methods; unset: 1000 for otsu, 500 for mscnv", (100, 10**7), common=True
     )
     sex: str | None = setting(None, str, "the samples' sex; unset: inferred", ("female", "male"), common=True)
-    ploidy: int = setting(2, int, "copies of a normal autosome", (1, 12), common=True)
+    ploidy: float | None = setting(
+        None, float, "a tumour's mean copies, else a normal autosome's; unset: estimated, else 2", (1, 12), common=True
+    )
     tumour: bool | None = setting(None, bool, "the samples are tumours; also spelled tumor", common=True)
     purity: float | None = setting(None, float, "share of tumour cells; unset: estimated", (0.01, 1), common=True)
+    check_identity: bool = setting(True, bool, "refuse a tumour whose normal is another person")
     min_size: int = setting(250, int, "shortest call, in bp", (50, 10**9))
     min_quality: float = setting(5.0, float, "least QUAL of a PASS call", (0, 999))
     min_cohort: int = setting(5, int, "non-tumour samples needed to learn a shared depth bias", (2, 10**6))
@@ -80,6 +83,14 @@ class Settings:
                 cure = f"did you mean {close[0]}?" if close else "`cnvscale call --help` lists them"
                 raise CnvscaleError(f"there is no setting {name!r}; {cure}")
         return dataclasses.replace(self, **values)
+
+    def normal_ploidy(self, *, has_tumours: bool) -> int:
+        """In a run with declared tumours, `ploidy` is theirs."""
+        if has_tumours or self.ploidy is None:
+            return 2
+        if self.ploidy % 1:
+            raise CnvscaleError(f"setting ploidy: {self.ploidy:g} is no whole number; round it, or declare a tumour")
+        return int(self.ploidy)
 
     def of_results(self) -> dict[str, Any]:
         """The settings that can change a result."""

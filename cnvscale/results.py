@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Ints, quotient
+from cnvscale.arrays import NO_INTERVALS, Floats, Ints, quotient, reaching
 from cnvscale.errors import CnvscaleError
 from cnvscale.inputs.regions import Regions, read_regions
+from cnvscale.methods.alleles.shares import is_heterozygous
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.segment.intervals import genotype_intervals
 from cnvscale.output.summaries import arm_columns, gene_columns
@@ -100,13 +101,20 @@ class Results:
     @cached_property
     def segments(self) -> "pd.DataFrame":
         """The segments that cover every called contig of every sample."""
-        return self._stacked(lambda name: segment_columns(self._result(name).segments, self._store.genome))
+
+        def columns(name: str) -> dict[str, list[Any]]:
+            segments = self._result(name).segments
+            return segment_columns(
+                segments[reaching(self._regions, segments["start"], segments["end"])], self._store.genome
+            )
+
+        return self._stacked(columns)
 
     @cached_property
     def arms(self) -> "pd.DataFrame":
         """The copy number of every chromosome arm of every sample."""
         genome = self._store.genome
-        return self._stacked(lambda name: arm_columns(self._samples[name], self._result(name), genome, NO_INTERVALS))
+        return self._stacked(lambda name: arm_columns(self._samples[name], self._result(name), genome, self._regions))
 
     @cached_property
     def genes(self) -> "pd.DataFrame":
@@ -114,7 +122,12 @@ class Results:
         if (genes := self._genes) is None:
             raise CnvscaleError(f"{self._store.root}: the last run had no genes; call again with --genes")
         genome = self._store.genome
-        return self._stacked(lambda name: gene_columns(genes, self._result(name).segments, genome, NO_INTERVALS))
+        return self._stacked(lambda name: gene_columns(genes, self._result(name).segments, genome, self._regions))
+
+    @property
+    def _regions(self) -> Ints:
+        regions: Ints = self._run.get("regions", NO_INTERVALS)
+        return regions
 
     @property
     def _genes(self) -> Regions | None:
@@ -196,6 +209,7 @@ class Results:
                 "position": snps["at"] - genome.shifts[contig],
                 "ref_depth": snps["ref"].astype(np.int64),
                 "alt_depth": snps["alt"].astype(np.int64),
+                "heterozygous": is_heterozygous(snps),
             }
         )
 

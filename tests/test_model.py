@@ -268,7 +268,7 @@ def test_purity_is_the_spacing_and_copies_are_those_of_the_tumour_cells(share):
     calls = calls_with(share * np.array([-1, -1, 1, 1, 1, 2, -1, 3]))
     found = purity.estimate_purity(calls, calls[:0], 2, declared=False)
     assert found.low <= share * 1.02 and found.value == pytest.approx(share, rel=0.03)
-    calls = copies.with_copies(calls, found.value)
+    calls, _ = copies.with_copies(calls, found.value)
     assert calls["copies"].tolist() == [1, 1, 3, 3, 3, 4, 1, 5]
     assert purity.estimate_purity(calls[:3], calls[:0], 2, declared=False) == purity.Purity(1.0)
 

@@ -11,6 +11,7 @@ DELETION, GAIN, TANDEM, DISPERSED = range(4)
 KINDS = ("deletion", "gain", "tandem", "dispersed")
 UNKNOWN_ORIGIN, GERMLINE, SOMATIC = range(3)
 MAX_QUALITY = 999
+UNKNOWN_MINOR = -1  # copies of the parent that gave fewer
 
 
 class Source(IntFlag):
@@ -21,6 +22,7 @@ class Source(IntFlag):
     SPLITS = 16
     CLIPS = 32
     COHORT = 64
+    ALLELES = 128
 
 
 class Filter(IntFlag):

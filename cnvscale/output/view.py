@@ -10,8 +10,8 @@ from numpy.typing import NDArray
 from cnvscale.arrays import Bytes, Floats, Ints, Records, reaching
 from cnvscale.genome import Genome
 from cnvscale.inputs.regions import Regions
-from cnvscale.methods.calls import KINDS, Filter, Source, is_gain, new_calls, overlapping
-from cnvscale.methods.segment.tiling import NO_DATA, UNKNOWN_MINOR, is_neutral_loh
+from cnvscale.methods.calls import KINDS, UNKNOWN_MINOR, Filter, Source, is_gain, new_calls, overlapping
+from cnvscale.methods.segment.tiling import NO_DATA, is_neutral_loh
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
 
 LOCUS_POINTS = 60

@@ -1,7 +1,6 @@
 """The stages from a scanned sample to its calls. Each loads what it needs, calls a method, and hands on the result."""
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
@@ -9,6 +8,10 @@ from cnvscale.arrays import Floats, Ints, Records, painted, union
 from cnvscale.config import Settings
 from cnvscale.contigs import Roles
 from cnvscale.errors import CnvscaleError
+from cnvscale.methods.alleles.balance import block_size
+from cnvscale.methods.alleles.identity import SKETCH_SNPS, drawn, same_person
+from cnvscale.methods.alleles.snps import NO_SNPS
+from cnvscale.methods.alleles.zygosity import Alleles
 from cnvscale.methods.events import candidates, verdicts
 from cnvscale.methods.events.candidates import Contigs, Findings
 from cnvscale.methods.events.posterior import Setting
@@ -19,7 +22,9 @@ from cnvscale.methods.normalise.survey import Survey
 from cnvscale.methods.normalise.track import Sums
 from cnvscale.methods.segment.genome_wide import Known, LargeScale, large_scale
 from cnvscale.methods.segment.windows import Windows, pool, window_size, windows_of
-from cnvscale.pipeline import papers
+from cnvscale.methods.tumour.allelic import Wanted
+from cnvscale.pipeline import balance, papers
+from cnvscale.pipeline.balance import SnpReader
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Reader, spans
 from cnvscale.store import records
@@ -34,19 +39,22 @@ class Brief:
     roles: Roles
     regions: Ints  # flat intervals; they matter here only if the file is a slice that has nothing else
     sex: str | None
-    is_tumour: bool
+    ploidy: int  # of normal cells
+    wanted: Wanted
 
 
 @dataclass(frozen=True)
 class Analysis:
     reader: Reader  # with what was not sequenced masked
-    model: Model
     calls: Records  # without copy numbers
     cuts: Ints
     loud: Records
     no_data: Ints  # flat intervals
-    blocks: Records
-    otsu: dict[str, Any]
+    known: LargeScale  # without its levels
+
+    @property
+    def model(self) -> Model:
+        return self.known.model
 
 
 def survey_span(reader: Reader, intervals: Ints) -> bytes:
@@ -75,9 +83,7 @@ def fit(context: tuple[Reader, Brief], packed: list[bytes]) -> tuple[Model, Ints
     members = reader.panel.members if reader.panel else []
     own = members.index(reader.sample.fingerprint) if reader.sample.fingerprint in members else None
     try:
-        fitted = model.fit(
-            found, genome, all_autosomes(called, brief.settings.ploidy), scan.reads_per_fragment, shared, own
-        )
+        fitted = model.fit(found, genome, all_autosomes(called, brief.ploidy), scan.reads_per_fragment, shared, own)
     except model.NoDepthError:
         raise CnvscaleError(
             f"{source}: too few uniquely mapped reads outside gaps and excluded regions to measure depth; "
@@ -96,21 +102,26 @@ def pool_span(context: tuple[Reader, Model], span: tuple[int, int]) -> Floats:
     return pool(reader.corrected(bins, fitted), bins.gc_class, fitted.noise, reader.store.genome)
 
 
-def segment(context: tuple[Reader, Model, Brief], parts: list[Floats]) -> LargeScale:
-    reader, fitted, brief = context
+def segment(context: tuple[Reader, Model, Brief], job: tuple[list[Floats], Alleles | None]) -> LargeScale:
+    (reader, fitted, brief), (parts, alleles) = context, job
     windows = Windows.of(reader.store.genome, window_size(fitted.noise), np.concatenate(parts))
-    known = Known(brief.roles, brief.sex, brief.is_tumour, reader.reference.has_gc)
-    return large_scale(windows, fitted, known, brief.settings)
+    known = Known(brief.roles, brief.sex, brief.wanted, reader.reference.has_gc)
+    return large_scale(windows, fitted, alleles, known, brief.settings)
 
 
-def find(context: tuple[Reader, LargeScale, Brief], job: tuple[tuple[int, int], Records, Records | None]) -> Findings:
-    (reader, known, brief), ((start, stop), levels, proposed) = context, job
+def find(
+    context: tuple[SnpReader, LargeScale, Brief], job: tuple[tuple[int, int], Records, Records | None]
+) -> Findings:
+    (source, known, brief), ((start, stop), levels, proposed) = context, job
+    reader = source.reader
     genome, bins, shared = reader.store.genome, reader.bins(start, stop, mapq=True), reader.panel_cells(start, stop)
     sequence = np.full(stop - start, reader.reference.has_gc)
     if shared:
         sequence |= shared.panel.sequenced[shared.cells]
     track, rows = model.corrected(bins, genome, known.model, shared), reader.store.read_rows(start, stop, reader.sample)
-    contigs = Contigs(genome, bins, track, rows, sequence, genome.intervals_of(brief.roles.skipped), reader.library)
+    alleles = source.read(start, stop) if known.snps else NO_SNPS, reader.mismatches(start, stop)
+    skipped = genome.intervals_of(brief.roles.skipped)
+    contigs = Contigs(genome, bins, track, rows, sequence, skipped, reader.library, *alleles)
     return candidates.find(contigs, replace(known, levels=levels), brief.settings, proposed)
 
 
@@ -118,11 +129,13 @@ def judge(context: tuple[Reader, LargeScale, Brief], parts: list[Findings]) -> A
     reader, known, brief = context
     genome, found = reader.store.genome, candidates.gathered(parts)
     corrected = reader.reference.has_gc or reader.panel is not None
-    setting = Setting(known, reader.library, genome, brief.settings, corrected, brief.is_tumour)
+    setting = Setting(
+        known, reader.library, genome, brief.settings, corrected, brief.wanted.is_tumour or known.purity is not None
+    )
     calls, cuts, loud = verdicts.decide(found, setting, reader.masked * genome.bin_size)
     # What may be missing data must not read as a deletion in a plot, a genotype or a cohort either.
     reader = replace(reader, masked=union(np.r_[reader.masked, found.voids]))
-    return Analysis(reader, known.model, calls, cuts, loud, found.no_data * genome.bin_size, known.blocks, known.otsu)
+    return Analysis(reader, calls, cuts, loud, found.no_data * genome.bin_size, known)
 
 
 def _surveys(runner: Runner, reader: Reader, roles: Roles) -> list[bytes]:
@@ -134,17 +147,38 @@ def _surveys(runner: Runner, reader: Reader, roles: Roles) -> list[bytes]:
     return runner.map("survey", survey_span, reader, pieces, reader.sample.name)
 
 
-def analyse(runner: Runner, reader: Reader, brief: Brief) -> Analysis:
+def _alleles(
+    runner: Runner, reader: Reader, brief: Brief, fitted: Model, normal: Analysis | None
+) -> tuple[SnpReader, Alleles | None]:
+    """The matched normal tells the heterozygous sites, if it has enough of them and is the same person."""
+    source, genome = SnpReader(reader), reader.store.genome
+    if not reader.alleles:
+        return source, None
+    contigs = survey.basis(genome, brief.roles, reader.scan.window_reads)
+    own = balance.draw_snps(runner, source, contigs)
+    same = normal and same_person(drawn(own, SKETCH_SNPS), normal.known.zygosity.sketch)
+    if normal and same is False and brief.settings.check_identity:
+        raise CnvscaleError(
+            f"{reader.sample.source}: its alleles are not those of its normal, {normal.reader.sample.name}; "
+            "give the normal of the same person, or insist with --no-check-identity"
+        )
+    if normal and same is not False and normal.known.snps:
+        source = SnpReader(reader, normal.reader)
+    return source, balance.gather(runner, own, source, contigs, block_size(window_size(fitted.noise), genome.bin_size))
+
+
+def analyse(runner: Runner, reader: Reader, brief: Brief, normal: Analysis | None = None) -> Analysis:
     genome, name, settings = reader.store.genome, reader.sample.name, brief.settings
     surveys = _surveys(runner, reader, brief.roles)
     fitted, masked = runner.one("fit", fit, (reader, brief), surveys, name)
     reader = replace(reader, masked=masked)
+    source, alleles = _alleles(runner, reader, brief, fitted, normal)
     pooled = runner.map("pool", pool_span, (reader, fitted), spans(genome.bins), name)
-    known = runner.one("segment", segment, (reader, fitted, brief), pooled, name)
+    known = runner.one("segment", segment, (reader, fitted, brief), (pooled, alleles), name)
     proposed = None
     if settings.method != "combined":
         proposed, otsu = papers.propose(runner, reader, known.model, settings, surveys)
-        known = replace(known, levels=known.levels[:0], otsu=otsu)
+        known = replace(known, levels=known.levels[:0], states=known.states[:0], otsu=otsu)
 
     def job(start: int, stop: int) -> tuple[tuple[int, int], Records, Records | None]:
         levels = known.levels[(known.levels["start"] >= start) & (known.levels["start"] < stop)]
@@ -160,8 +194,6 @@ def analyse(runner: Runner, reader: Reader, brief: Brief) -> Analysis:
     groups = [group for group in every if called[genome.pieces(*group)[0]].any()] or every[:1]
     # The longest first, so that no core waits for one late task.
     longest_first = sorted(groups, key=lambda group: group[0] - group[1])
-    context = reader, replace(known, levels=known.levels[:0]), brief
-    found = dict(
-        zip(longest_first, runner.map("find", find, context, [job(*g) for g in longest_first], name), strict=True)
-    )
-    return runner.one("judge", judge, context, [found[group] for group in groups], name)
+    jobs, known = [job(*group) for group in longest_first], replace(known, levels=known.levels[:0])
+    found = dict(zip(longest_first, runner.map("find", find, (source, known, brief), jobs, name), strict=True))
+    return runner.one("judge", judge, (reader, known, brief), [found[group] for group in groups], name)

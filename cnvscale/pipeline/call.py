@@ -1,6 +1,7 @@
 """Call every sample of a store: alone, against its normal, and with the cohort's panel."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from cnvscale.arrays import Ints
 from cnvscale.config import Settings
@@ -9,9 +10,11 @@ from cnvscale.errors import CnvscaleError
 from cnvscale.methods.calls import passes
 from cnvscale.methods.cohort.genotypes import orderly
 from cnvscale.methods.cohort.sharing import variants, variants_of_a_normal
-from cnvscale.methods.tumour.copies import with_copies
+from cnvscale.methods.tumour.allelic import Wanted
+from cnvscale.methods.tumour.copies import parted, with_copies
 from cnvscale.methods.tumour.origin import origins
 from cnvscale.methods.tumour.purity import Purity, estimate_purity
+from cnvscale.methods.tumour.settled import covering
 from cnvscale.pipeline import joint, panels
 from cnvscale.pipeline.analyse import Analysis, Brief, analyse
 from cnvscale.pipeline.job import digest
@@ -28,19 +31,19 @@ _PANEL_SAMPLES = 40
 _MOST_INHERITED = 0.02  # of a genome that inherited CNVs alter
 
 
-def count_copies(context: tuple[Called | None, bool], found: Analysis) -> Called:
-    """The context is the sample's normal, and whether it is a normal itself."""
-    normal, is_normal = context
-    sample, model, calls = found.reader.sample, found.model, found.calls
-    inherited, leak = None, None
+def count_copies(context: tuple[Called | None, float | None], found: Analysis) -> Called:
+    """The context is the sample's normal, and its purity if that is given."""
+    (normal, given), sample, known, calls = context, found.reader.sample, found.known, found.calls
+    genome, inherited, leak = found.reader.store.genome, None, None
     if normal:
-        sums = normal.reader.measure(found.reader.store.genome.nearest_bins(calls), normal.model).sums
+        sums = normal.reader.measure(genome.nearest_bins(calls), normal.model).sums
         calls["origin"], inherited, leak = origins(calls, sums, normal.model.noise, normal.calls)
-    if sample.purity or is_normal:
-        purity = Purity(sample.purity or 1.0, is_tumour=sample.is_tumour)
+    if known.purity or given:
+        purity = known.purity or Purity(given, is_tumour=sample.is_tumour)
     else:
-        purity = estimate_purity(calls, found.blocks, model.karyotype.ploidy, declared=sample.is_tumour)
-    return Called(found, with_copies(calls, purity.value, inherited), purity.with_leak(leak))
+        purity = estimate_purity(calls, known.blocks, known.model.karyotype.ploidy, declared=sample.is_tumour)
+    calls, own = with_copies(calls, purity.value, inherited, known.states)
+    return Called(found, parted(calls), purity.with_leak(leak), covering(known.states, calls, own, genome))
 
 
 @dataclass(frozen=True)
@@ -52,18 +55,33 @@ class Caller:
     regions: Ints
 
     def _panel_name(self, readers: list[Reader]) -> str:
-        samples = [(reader.sample.fingerprint, reader.sample.sex) for reader in readers]
+        samples = [
+            (reader.sample.fingerprint, reader.sample.sex, reader.alleles and reader.alleles.fingerprint)
+            for reader in readers
+        ]
         inputs = readers[0].reference.fingerprint, readers[0].masked.tolist(), self.regions.tolist()
-        return digest(VERSION, FORMAT, samples, inputs, self.settings.of_results())
+        return digest(VERSION, FORMAT, self.ploidy, samples, inputs, self.settings.of_results())
 
-    def _one(self, name: str, panel: StoredPanel | None, normal: Called | None = None) -> Called:
-        reader = replace(self.readers[name], panel=panel)
-        sex = reader.sample.sex or (normal.model.karyotype.sex or None if normal else None)
-        found = analyse(
-            self.runner, reader, Brief(self.settings, self.roles, self.regions, sex, reader.sample.is_tumour)
-        )
-        is_normal = any(other.sample.normal == name for other in self.readers.values())
-        return self.runner.one("copies", count_copies, (normal, is_normal), found, name)
+    @cached_property
+    def ploidy(self) -> int:
+        return self.settings.normal_ploidy(has_tumours=any(reader.sample.is_tumour for reader in self.readers.values()))
+
+    @cached_property
+    def _normals(self) -> set[str | None]:
+        return {reader.sample.normal for reader in self.readers.values()}
+
+    def _one(self, reader: Reader, panel: StoredPanel | None, normal: Called | None = None) -> Called:
+        sample = reader.sample
+        sex = sample.sex or (normal.model.karyotype.sex or None if normal else None)
+        purity = 1.0 if sample.name in self._normals else sample.purity
+        wanted = Wanted(sample.is_tumour, purity, self.settings.ploidy if sample.is_tumour else None)
+        brief = Brief(self.settings, self.roles, self.regions, sex, self.ploidy, wanted)
+        found = analyse(self.runner, replace(reader, panel=panel), brief, normal.analysis if normal else None)
+        return self.runner.one("copies", count_copies, (normal, purity), found, sample.name)
+
+    def _member(self, name: str, panel: StoredPanel | None) -> Called:
+        """A panel holds depth alone."""
+        return self._one(replace(self.readers[name], alleles=None), panel)
 
     def cohort_panel(self) -> StoredPanel | None:
         """Learn from the samples that are no tumours, if they are enough."""
@@ -76,13 +94,15 @@ class Caller:
         name = self._panel_name(chosen)
         if stored := find_panel(chosen[0].store, name):
             return stored
-        alone = self.runner.each_sample(lambda sample: self._one(sample, None), [r.sample.name for r in chosen])
+        alone = self.runner.each_sample(lambda sample: self._member(sample, None), [r.sample.name for r in chosen])
         alone = {sample: called for sample, called in alone.items() if not called.purity.is_tumour}
         if len(alone) < self.settings.min_cohort:
             return None
         # A member's faint or short events hide in its bias, and would reach the others. A first panel shows them.
         first = self._learn(digest(name, "first"), alone, alone)
-        return self._learn(name, alone, self.runner.each_sample(lambda sample: self._one(sample, first), list(alone)))
+        return self._learn(
+            name, alone, self.runner.each_sample(lambda sample: self._member(sample, first), list(alone))
+        )
 
     def _learn(self, name: str, alone: dict[str, Called], latest: dict[str, Called]) -> StoredPanel:
         """From the members' depth as it was fitted alone, without the variants of their latest calls."""
@@ -96,7 +116,9 @@ class Caller:
 
     def everyone(self, panel: StoredPanel | None) -> dict[str, Called]:
         normals = {name: reader.sample.normal for name, reader in self.readers.items()}
-        called = self.runner.each_sample(lambda name: self._one(name, panel), [n for n in normals if not normals[n]])
+        called = self.runner.each_sample(
+            lambda name: self._one(self.readers[name], panel), [n for n in normals if not normals[n]]
+        )
 
         def with_normal(name: str) -> Called:
             if (normal := called.get(normals[name] or "")) is None:
@@ -106,7 +128,7 @@ class Caller:
             own = self._panel_name([normal.reader])
             own_panel = panel or find_panel(normal.reader.store, own)
             own_panel = own_panel or panels.learn(self.runner, own, [normal], [variants_of_a_normal(normal.calls)])
-            tumour = self._one(name, own_panel, normal)
+            tumour = self._one(self.readers[name], own_panel, normal)
             if (
                 normal.altered_bases
                 > 2 * tumour.altered_bases + _MOST_INHERITED * normal.reader.store.genome.lengths.sum()

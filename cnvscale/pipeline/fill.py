@@ -29,6 +29,7 @@ def open_for_writing(job: Job, prepared: Prepared, failed: set[str]) -> tuple[St
     if not store.genome.same_as(genome):
         raise CnvscaleError(f"{root}: another run has just written other contigs here; choose a new output folder")
     samples = intake.enrol(stored, prepared.arrivals, job, failed)
+    job.settings.normal_ploidy(has_tumours=any(sample.is_tumour for sample in samples))
     for old, new in zip(stored, samples, strict=False):
         if old.fingerprint != new.fingerprint:
             log.warning("%s: the input or a scan setting has changed, so it is scanned again", new.name)

@@ -28,6 +28,7 @@ class Called:
     analysis: Analysis
     calls: Records
     purity: Purity
+    states: Records  # allelic ones, from end to end; none where the sample falls back to depth
 
     @property
     def reader(self) -> Reader:
@@ -45,7 +46,7 @@ class Called:
     def segments(self) -> Records:
         """Their depth is not yet measured."""
         found = self.analysis
-        return tile(self.reader.store.genome, self.model.karyotype, self.calls, found.cuts, found.no_data)
+        return tile(self.reader.store.genome, self.model.karyotype, self.calls, found.cuts, found.no_data, self.states)
 
 
 @dataclass(frozen=True)

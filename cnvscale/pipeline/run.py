@@ -36,6 +36,10 @@ def _sees_lease(_: None, store: Location) -> bool:
     return lease_file(store).read_if_there() is not None
 
 
+def _alleles_text(job: Job) -> str | bool:
+    return redacted(job.alleles.url) if isinstance(job.alleles, Location) else job.alleles
+
+
 def _call_and_write(
     runner: Runner, job: Job, prepared: Prepared, store: Store, readers: dict[str, Reader]
 ) -> dict[str, Any] | None:
@@ -53,6 +57,7 @@ def _call_and_write(
         "version": VERSION,
         "reference": reference.source or "none",
         "settings": settings.of_results()
+        | {"alleles": _alleles_text(job)}
         | {name: [redacted(text) for text in texts] for name, texts in options.items() if texts},
     }
     if called:
@@ -75,6 +80,7 @@ def _call_and_write(
         "reference": reference.fingerprint,
         "alleles": {name: reader.alleles.fingerprint for name, reader in readers.items() if reader.alleles},
         "measures": measures,
+        "regions": regions,
         "failures": runner.failures,
         "bias": panel.name if panel else "",
         "about": about,

@@ -85,13 +85,13 @@ def write_files(
 ) -> tuple[dict[str, Any], Bytes]:
     (destination, called), (drawn, segments, parts) = context, job
     reader, genome, calls = called.reader, destination.store.genome, called.calls
-    sample = reader.sample
+    sample, known = reader.sample, called.analysis.known
     overview = profile_of(concatenate([p.overview for p in parts]), genome.grid(0, genome.bins, overview_step(genome)))
     loci = profile_of(concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
     segments = with_depth(segments, Sums.of(np.concatenate([p.segments.rows for p in parts])), genome)
     fit = Fit(called.model, reader.masked, reader.panel.name if reader.panel else "")
     result = SampleResult(
-        sample.fingerprint, fit, calls, segments, called.purity, called.analysis.otsu, destination.about
+        sample.fingerprint, fit, calls, segments, called.purity, known.zygosity, known.otsu, destination.about
     )
     measures = qc.measures(sample, reader.scan, result, genome, reader.library.insert)
     view = SampleView(

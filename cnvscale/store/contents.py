@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from cnvscale.arrays import Flags, Ints, Records
+from cnvscale.methods.alleles.zygosity import Zygosity
 from cnvscale.methods.normalise.model import Model
 from cnvscale.methods.tumour.purity import Purity
 
@@ -123,5 +124,6 @@ class SampleResult:
     calls: Records
     segments: Records
     purity: Purity
+    zygosity: Zygosity
     otsu: dict[str, Any]  # threshold, normal level and histogram
     about: dict[str, Any]  # version, settings and reference

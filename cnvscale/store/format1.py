@@ -6,6 +6,7 @@ import numpy as np
 
 from cnvscale.arrays import NO_INTERVALS
 from cnvscale.genome import Genome
+from cnvscale.methods.alleles.zygosity import Zygosity
 from cnvscale.methods.calls import CALL
 from cnvscale.methods.normalise.bias import NO_LOADINGS
 from cnvscale.methods.normalise.karyotype import Karyotype
@@ -47,4 +48,4 @@ def result(fields: Fields, genome: Genome) -> SampleResult:
     segments = tile(genome, karyotype, calls, NO_INTERVALS.ravel(), old["fit.masked"] * genome.bin_size)
     segments["ratio"] = np.nan
     fit, purity = Fit(model, old["fit.masked"], old["fit.bias"]), Purity(old["purity"], is_tumour=old["purity"] < 1)
-    return SampleResult(old["fingerprint"], fit, calls, segments, purity, old["otsu"], old["about"])
+    return SampleResult(old["fingerprint"], fit, calls, segments, purity, Zygosity(), old["otsu"], old["about"])

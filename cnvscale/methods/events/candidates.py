@@ -8,6 +8,7 @@ import numpy as np
 from cnvscale.arrays import Flags, Floats, Ints, Records, painted, quotient, running_total, spread, union
 from cnvscale.config import Settings
 from cnvscale.genome import Genome
+from cnvscale.methods.alleles.support import by_alleles, by_mismatches
 from cnvscale.methods.calls import DELETION, GAIN, Source, is_gain, mean_over, new_calls, sizes
 from cnvscale.methods.events import boundaries, filters, junctions, voids
 from cnvscale.methods.events.evidence import piled_clips
@@ -46,6 +47,8 @@ class Contigs:
     sequence: Flags  # the bins that are known to be no gap
     accessory: Ints  # flat intervals of alts and decoys
     library: Library
+    snps: Records
+    mismatches: Ints | None  # per bin
 
 
 class Candidates(NamedTuple):
@@ -136,8 +139,11 @@ def _levels(track: Track, noise: Noise, levels: Records) -> Records:
     )
     altered = levels["altered"]
     pieces = pieces.take(altered)
-    reach = (pieces.stops - pieces.starts) // 2
-    return _with_edges(track, noise, pieces, (left[altered], right[altered]), reach)
+    half = (pieces.stops - pieces.starts) // 2
+    reach = np.where(levels["reach"][altered] > 0, np.minimum(half, levels["reach"][altered]), half)
+    calls = _with_edges(track, noise, pieces, (left[altered], right[altered]), reach)
+    calls["quality"] = levels["odds"][altered]  # until they are judged
+    return calls
 
 
 def _against_levels(track: Track, levels: Records, genome: Genome) -> Track:
@@ -218,6 +224,24 @@ def _from_junctions(contigs: Contigs, depth: Depth, calls: Records, levels: Reco
     return Candidates(calls, readings)
 
 
+def _allele_odds(contigs: Contigs, known: LargeScale, track: Track, pieces: Candidates, levels: Records) -> Floats:
+    (calls, readings), genome, nats = pieces, contigs.genome, np.zeros(len(pieces.calls))
+    if known.snps is not None:
+        normal = known.model.karyotype.copies_of(genome, calls["start"], calls["end"])
+        around = mean_over(levels, levels["ratio"], 1, calls["start"], calls["end"])
+        tilt = mean_over(known.states, known.states["imbalance"], 0, calls["start"], calls["end"])
+        change = 2 * (sums_of(readings).ratio - around)
+        nats += by_alleles(calls, 2 * around, change, tilt, contigs.snps, known.snps, known.floor) * (normal == 2)
+    if contigs.mismatches is not None:
+        bins, noise = genome.nearest_bins(calls) - track.start, known.model.noise
+        depth, placed = (
+            noise.reads_per_bin / noise.bin_size * contigs.library.read_length,
+            contigs.bins.reads - contigs.bins.ambiguous,
+        )
+        nats += by_mismatches(contigs.mismatches, placed, bins, track.contig_bounds(bins[:, 0]), depth) * is_gain(calls)
+    return nats
+
+
 def _misexpected(calls: Records, readings: Records, model: Model) -> Floats:
     """The variance of each candidate's expected depth, as a share of it, beyond that of the windows."""
     plain = model.noise.typical(readings["bins"]).expected * calls["normal_copies"] / model.karyotype.ploidy
@@ -273,9 +297,10 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
 
     if proposed is None:
         of_levels = _from_depth(depth, genome, levels.copy(), np.ones(len(levels)))
-        of_levels.readings["is_level"] = True
+        of_levels.readings["is_level"], of_levels.readings["settled"] = True, of_levels.calls["quality"]
         around = mean_over(levels, levels["ratio"], 1, departures["start"], departures["end"])
         of_pieces = _from_depth(depth, genome, departures, around)
+        of_pieces.readings["alleles"] = _allele_odds(contigs, known, track, of_pieces, levels)
         stepped = together([of_levels, of_pieces])
         stepped.readings["lead"] = boundaries.find_sites(stepped.calls, found, genome)
     else:
@@ -286,6 +311,9 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
         boundaries.snap_to_clips(calls, contigs.rows, genome)
     else:
         boundaries.snap_to_clips(calls[len(stepped.calls) :], contigs.rows, genome)
+    calls["sources"][(readings["settled"] > 0) * (known.snps is not None) | (readings["alleles"] > 0)] |= (
+        Source.ALLELES.value
+    )
     readings["clipping"] = depth.clipping(calls["start"], calls["end"])
     calls["ambiguous"] = track.share(AMBIGUOUS, *(genome.nearest_bins(calls) - start).T)
     calls["normal_copies"] = known.model.karyotype.copies_of(genome, calls["start"], calls["end"])

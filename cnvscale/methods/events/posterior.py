@@ -105,7 +105,7 @@ def _round(
     calls, readings, noise, joined = found.calls, found.readings, setting.known.model.noise, found.readings["joined"]
     scored = null.scored(calls, readings, background, expit(-old.odds) * won * ~joined)
     by_depth = steps.step_likelihoods(calls, readings, background, noise, scored.tail)
-    per_base = noise.reads_per_bin / noise.bin_size / setting.settings.ploidy
+    per_base = noise.reads_per_bin / noise.bin_size / setting.known.model.karyotype.ploidy
     junctions = fit_junctions(setting.library, per_base, calls[joined], old.posterior[joined], steps.STEPS)
     # A deleted repeat fills with the reads of its other copies. Its depth then says nothing, as if it had no step.
     no_step = scored.at_a_junction()
@@ -125,6 +125,7 @@ def _round(
         alike = look_alikes(calls[joined], doubts[joined], found.chimeras, int(setting.genome.lengths.max()))
         against[joined] = (no_step + misfit)[joined] + np.log(alike)
         odds = _logs(evidence) + scale + _logs(_events_like(calls, readings, posterior.sum(axis=1), null)) - against
+        odds = np.where(readings["settled"] > 0, np.maximum(odds, readings["settled"]), odds + readings["alleles"])
         posterior = joint * quotient(expit(odds) * won * passes(calls), evidence)[:, None]
         artefacts, doubts = as_artefact * (expit(-odds) * won * ~joined)[:, None], expit(-odds)
     return _Beliefs(posterior, artefacts, doubts, odds), shares

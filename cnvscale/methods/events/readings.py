@@ -25,6 +25,8 @@ READING = np.dtype(
         ("clipping", "f4"),
         ("misfit", "f4"),  # nats by which depth prefers other edges than the junction's
         ("lead", "f4"),  # log odds that a lone junction at an edge adds
+        ("alleles", "f4"),  # log odds that alleles and mismatches add
+        ("settled", "f4"),  # the odds of a segment that alleles and depth have settled together; else 0
         ("joined", "?"),  # proposed by junction reads
         ("is_level", "?"),  # from the large scale
         ("free_edges", "u1"),  # how many of its edges were chosen to fit the depth

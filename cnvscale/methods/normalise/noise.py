@@ -118,6 +118,12 @@ class Noise:
         weight = (shared / variance).clip(0, 1)
         return Flanked(1 + weight * (flanks.ratio - 1), weight * shared)
 
+    def slow_wave(self, bins: float) -> tuple[float, float]:
+        """The waves that outlast a stretch of so many bins, taken for one: its variance, and its length in bins."""
+        variances = (self.waves + 1e-12) * (bins <= SIZES)
+        lengths = np.minimum(SIZES, max(LONGEST_WAVE_BASES / self.bin_size, bins))
+        return float(variances.sum()), float(np.exp(np.average(np.log(lengths), weights=variances)))
+
     def typical(self, bins: Numbers) -> Sums:
         """Stretches of so many bins at the normal depth."""
         sizes = np.asarray(bins, float)

@@ -36,7 +36,8 @@ def _by_depth(x: float, y: float | None, names: Names, *, is_tumour: bool) -> Re
         return Reading(names.unlike, 1, 0) if x < 1.5 else Reading(names.alike, 2, 0)
     # In a mixture of the sexes, Y has just what X lacks.
     share = min(y, 1 - y)
-    if min(share, 2 - x, x - 1) > _LEAST_MIXTURE and abs(x + y - 2) < max(share / 2, _Y_ERROR * (y < 0.5)):
+    mixed = min(share, 2 - x, x - 1) > _LEAST_MIXTURE and abs(x + y - 2) < max(share / 2, _Y_ERROR * (y < 0.5))
+    if mixed and not is_tumour:
         note = f"a mixture of the sexes, {2 - x:.0%} {names.unlike}"
         if y < 0.5:
             return Reading(names.alike, 2, 0, note, major_as_found=True)

@@ -41,6 +41,8 @@ LEVEL = np.dtype(
         ("bins", "f8"),
         ("altered", "?"),  # not of the normal class
         ("inner", "?"),  # it interrupts another segment
+        ("odds", "f4"),  # in nats, where alleles and depth together have settled it; else 0
+        ("reach", "i8"),  # bins within which such a segment's edges are known
     ]
 )
 # A stretch of an autosome that is too long to share a wave with the next.
@@ -54,6 +56,9 @@ class Segmentation:
     noise: Noise
     threshold: float  # OTSU's
     blocks: Records
+    used: Ints  # the windows that have depth
+    robust: Sums  # theirs, without spikes, and against the baseline
+    surveyed: Noise
 
 
 def sums_of(levels: Records) -> Sums:
@@ -94,7 +99,7 @@ def _without_sharp_steps(windows: Sums, starts: Ints, edges: Ints, noise: Noise)
     return windows._replace(observed=windows.observed / np.repeat(level, run_lengths(heads, len(windows.bins))))
 
 
-def _remeasured(noise: Noise, windows: Sums, size: int, longest: int, *, with_steps: bool = False) -> Noise:
+def remeasured(noise: Noise, windows: Sums, size: int, longest: int, *, with_steps: bool = False) -> Noise:
     """While the windows still hold the steps between segments, no scale beyond a wave's is believed to add noise."""
     whole, first = windows.take(2 * windows.bins > size), size.bit_length() - 1
     between = measured(neighbour_dispersions(whole.observed, whole.expected, patchy=True), first)
@@ -123,14 +128,16 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
     """`autosomes` tells which contigs set the baseline. `without` names a step to leave out."""
     used = np.flatnonzero(windows.filled)
     contigs, size = windows.contigs[used], windows.size
-    nothing = Segmentation(np.zeros(0, LEVEL), 1.0, noise, 0.0, np.zeros(0, BLOCK))
+    nothing = Segmentation(
+        np.zeros(0, LEVEL), 1.0, noise, 0.0, np.zeros(0, BLOCK), used[:0], windows.sums.take(used[:0]), noise
+    )
     if len(used) < LEAST_WINDOWS:
         return nothing
     edges = np.unique(np.searchsorted(used, windows.contig_starts))
     robust, starts = _robust(windows.sums.take(used), edges, noise, size)
     longest = int(np.diff(windows.genome.offsets).max())
     surveyed, even = noise, _without_sharp_steps(robust, starts, edges, noise)
-    noise = of_waves = _remeasured(surveyed, even, size, longest, with_steps=True)
+    noise = of_waves = remeasured(surveyed, even, size, longest, with_steps=True)
     for _ in range(_ROUNDS):
         segments, held = _cut(robust, starts, contigs, noise, size)
         sums, basis = segments.sums, autosomes[contigs[segments.starts]]
@@ -152,7 +159,7 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
             np.abs(sums.ratio / baseline - 1) > HIGHEST_WAVE / 2
         )
         level = _window_levels(segments, np.where(apart, sums.ratio / baseline, 1), len(used))
-        noise = _remeasured(surveyed, robust._replace(observed=robust.observed / level).take(held), size, longest)
+        noise = remeasured(surveyed, robust._replace(observed=robust.observed / level).take(held), size, longest)
 
     segments = segments._replace(sums=sums.against(baseline))
     altered = found.member != normal
@@ -164,5 +171,6 @@ def segment(windows: Windows, autosomes: Flags, noise: Noise, without: str | Non
     levels["inner"] = np.arange(len(levels)) >= len(outer.starts)
     levels["altered"] = altered[np.searchsorted(segments.starts, every.starts)] | levels["inner"]
     own = held & autosomes[contigs]
-    blocks = _blocks(robust.against(baseline).take(own), contigs[own], windows.middles[used][own], of_waves)
-    return Segmentation(np.sort(levels, order=["start", "stop"]), baseline, noise, threshold, blocks)
+    robust, levels = robust.against(baseline), np.sort(levels, order=["start", "stop"])
+    blocks = _blocks(robust.take(own), contigs[own], windows.middles[used][own], of_waves)
+    return Segmentation(levels, baseline, noise, threshold, blocks, used, robust, surveyed)

@@ -14,8 +14,8 @@ from cnvscale.arrays import (
     run_sums,
     weighted_quantile,
 )
-from cnvscale.methods.calls import overlapping, sizes
-from cnvscale.methods.segment.tiling import NO_DATA, UNKNOWN_MINOR, no_data_segments
+from cnvscale.methods.calls import UNKNOWN_MINOR, overlapping, sizes
+from cnvscale.methods.segment.tiling import NO_DATA, no_data_segments
 
 _LEAST_DATA = 0.1  # of an arm, for a call; the scraps of an acrocentric short arm are less
 

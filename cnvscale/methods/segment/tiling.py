@@ -13,12 +13,13 @@ from cnvscale.arrays import (
     run_sums,
 )
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import Filter, in_order, innermost, sizes, spans_of
+from cnvscale.methods.alleles.states import NO_STATES, as_calls
+from cnvscale.methods.calls import GERMLINE, UNKNOWN_MINOR, Filter, in_order, innermost, matching, sizes, spans_of
 from cnvscale.methods.normalise.karyotype import Karyotype
 from cnvscale.methods.normalise.track import Sums
 
 NO_DATA = -1
-UNKNOWN_MINOR = -1
+_SAME = 0.95  # the reciprocal overlap of a state with its own call
 _SPIKE_SHARE = 0.1  # of its segment, at most
 SEGMENT = np.dtype(
     [
@@ -37,16 +38,49 @@ SEGMENT = np.dtype(
 STATE = ("copies", "minor", "fraction", "normal_copies")  # the fields in which the parts of one segment agree
 
 
-def tile(genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_data: Ints) -> Records:
-    """Each base has the state of the shortest PASS call over it, or else the normal one. Depth is not yet measured.
+def _paint_states(segments: Records, states: Records) -> Ints:
+    """Gives each segment's state, or -1. A state in a block that is partly pseudoautosomal holds for its own part."""
+    state = innermost(states, segments["start"], segments["end"])
+    state[np.r_[states["normal_copies"], 0][state] != segments["normal_copies"]] = -1
+    own, theirs = state >= 0, states[state[state >= 0]]
+    for name in "copies", "minor", "fraction", "origin", "quality":
+        segments[name][own] = theirs[name]
+    is_normal = (segments["copies"] == segments["normal_copies"]) & ~is_neutral_loh(segments)
+    segments["fraction"][is_normal] = 1
+    return state
 
-    `cuts` are flat positions where the level changes without a call, and `no_data` flat intervals.
+
+def _minor_within(calls: Records, around: Records) -> Ints:
+    """Of short calls, which have too few SNPs to tell: what it is if one event made them from the segment around."""
+    inherited = calls["origin"] == GERMLINE
+    host = np.where(inherited, around["normal_copies"], around["copies"])
+    minor = np.where(inherited, around["normal_copies"] // 2, around["minor"])
+    change, is_even = calls["copies"] - host, 2 * minor == host
+    rules = [
+        around["minor"] == UNKNOWN_MINOR,
+        (calls["copies"] <= 1) | (minor == 0),
+        is_even & (np.abs(change) == 1),
+        change == 0,
+    ]
+    return np.select(rules, [UNKNOWN_MINOR, 0, minor + change.clip(None, 0), minor], UNKNOWN_MINOR)
+
+
+def tile(
+    genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_data: Ints, states: Records = NO_STATES
+) -> Records:
+    """Each base has the shortest PASS call over it, or else its allelic state, or else the normal one.
+
+    `cuts` are flat positions where the level changes without a call, and `no_data` flat intervals. Depth is not yet
+    measured.
     """
     calls = calls[calls["filters"] | Filter.Normal == Filter.Normal]
+    twin = matching(calls, as_calls(states), _SAME)
+    calls = calls[np.r_[states["copies"], NO_DATA][twin] != calls["copies"]]
     called = np.flatnonzero(karyotype.contig_copies)
     first, last = (genome.shifts[called] + bound[called] for bound in (genome.origins, genome.lengths))
     paired = karyotype.paired_bins * genome.bin_size
-    edges = np.unique(np.r_[first, last, spans_of(calls).ravel(), no_data.ravel(), paired.ravel(), cuts])
+    marks = spans_of(calls), spans_of(states), no_data, paired
+    edges = np.unique(np.concatenate([first, last, cuts, *(intervals.ravel() for intervals in marks)]))
     starts, ends = edges[:-1], edges[1:]
     contig = np.searchsorted(first, starts, side="right") - 1
     inside = (contig >= 0) & (ends <= np.r_[last, 0][contig])
@@ -56,14 +90,18 @@ def tile(genome: Genome, karyotype: Karyotype, calls: Records, cuts: Ints, no_da
     segments["start"], segments["end"], segments["fraction"], segments["quality"] = starts, ends, 1, np.nan
     segments["copies"] = segments["normal_copies"] = karyotype.copies_of(genome, starts, ends)
     segments["minor"] = UNKNOWN_MINOR
-    owner = innermost(calls, starts, ends)
+    state, owner = _paint_states(segments, states), innermost(calls, starts, ends)
+    segments["minor"][owner >= 0] = _minor_within(calls[owner[owner >= 0]], segments[owner >= 0])
     for name in "copies", "fraction", "origin", "quality":
         segments[name][owner >= 0] = calls[name][owner[owner >= 0]]
     # Junction reads tell the copies of what lies between them, with or without depth.
     unknown = (covered(no_data, starts, ends) > 0) & ~np.r_[calls["fragments"] > 0, False][owner]
-    segments["copies"][unknown], segments["fraction"][unknown], segments["quality"][unknown] = NO_DATA, np.nan, np.nan
-    cut = np.searchsorted(np.sort(cuts), starts, side="right") * (owner < 0) * ~unknown
-    return joined(segments, run_starts(contig, np.where(unknown, -2, owner), cut, segments["normal_copies"] * ~unknown))
+    for name in "copies", "minor", "fraction", "quality":
+        segments[name][unknown] = no_data_segments(1)[name]
+    uncalled = (owner < 0) & ~unknown
+    cut = np.searchsorted(np.sort(cuts), starts, side="right") * uncalled
+    keys = np.where(unknown, -2, owner), cut, state * uncalled, segments["minor"], segments["normal_copies"] * ~unknown
+    return joined(segments, run_starts(contig, *keys))
 
 
 def joined(segments: Records, heads: Ints) -> Records:

@@ -6,6 +6,7 @@ A stretch has f * C + (1 - f) * N copies per cell, where a share f of the cells 
 import numpy as np
 
 from cnvscale.arrays import Flags, Floats, Ints, Records, softmax
+from cnvscale.methods.alleles.states import NO_STATES
 from cnvscale.methods.calls import (
     DELETION,
     GAIN,
@@ -23,6 +24,7 @@ from cnvscale.methods.calls import (
 )
 from cnvscale.methods.tumour.changes import GERMLINE_DECAY, change_error, somatic_decay, total_change
 from cnvscale.methods.tumour.purity import germline_chances
+from cnvscale.methods.tumour.settled import calls_of
 
 _APART = 3.0  # standard errors by which a change must fall short of whole cells to be in a part of them
 _WHOLE_BACKGROUND = 0.2  # copies from a whole number
@@ -62,7 +64,7 @@ def _retype(calls: Records) -> None:
     calls["changed_copies"] = np.abs(change)
 
 
-def _parted(calls: Records) -> Records:
+def parted(calls: Records) -> Records:
     """A change in a part of the cells ends where depth is normal again: no other event would cancel just that much."""
     hosts = np.flatnonzero(passes(calls) & (calls["fraction"] < 1) & (calls["fragments"] == 0))
     gaps = calls[calls["filters"] == Filter.Normal]
@@ -79,14 +81,23 @@ def _parted(calls: Records) -> Records:
     return in_order(parts[sizes(parts) > 0])
 
 
-def with_copies(calls: Records, purity: float | None, inherited: Ints | None = None) -> Records:
-    """`inherited` is the change in the matched normal, on which a somatic one builds."""
+def with_copies(
+    calls: Records, purity: float | None, inherited: Ints | None = None, states: Records = NO_STATES
+) -> tuple[Records, Ints]:
+    """`inherited` is the change in the matched normal, on which a somatic one builds.
+
+    A call that is one of the allelic `states` has that state's copies. Gives the calls, and each state's call.
+    """
     if not len(calls):
-        return calls
+        return calls, np.full(len(states), -1)
     calls, somatic = calls.copy(), _somatic(calls, purity)
-    inherited = np.zeros(len(calls), np.int64) if inherited is None else inherited * (calls["origin"] == SOMATIC)
+    in_normal = np.zeros(len(calls), np.int64) if inherited is None else inherited
+    inherited = in_normal * (calls["origin"] == SOMATIC)
     others, cells = calls["normal_copies"] + inherited, np.where(somatic, purity or 1, 1)
-    change = _own_change(calls, somatic) - inherited
+    # In the tumour, an inherited change is multiplied by the copies of its chromosome.
+    change = np.where(
+        (calls["origin"] == GERMLINE) & (in_normal != 0), in_normal, _own_change(calls, somatic) - inherited
+    )
     error = change_error(calls, change)
     # Inside another event, depth that is back at the normal level is no change at all.
     nested = calls["background"] != 1
@@ -109,5 +120,8 @@ def with_copies(calls: Records, purity: float | None, inherited: Ints | None = N
     calls["copies"], calls["copy_quality"] = others + sign * step, confidence(shares)
     calls["exact_copies"] = (others + change / cells).clip(0)
     calls["fraction"] = np.where((step == 1) & (size < cells - _APART * error), size, np.where(undone, 1, cells))
+    own = calls_of(states, calls, somatic | (calls["fraction"] < 1) | (purity == 1))
+    for name in "copies", "fraction":
+        calls[name][own[own >= 0]] = states[name][own >= 0]
     _retype(calls)
-    return _parted(calls)
+    return calls, own

@@ -4,8 +4,8 @@ import numpy as np
 
 from cnvscale.arrays import Flags, Records, run_starts
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import GERMLINE, sizes
-from cnvscale.methods.segment.tiling import NO_DATA, STATE, UNKNOWN_MINOR, joined
+from cnvscale.methods.calls import GERMLINE, UNKNOWN_MINOR, sizes
+from cnvscale.methods.segment.tiling import NO_DATA, STATE, joined
 from cnvscale.methods.tumour.purity import Purity
 
 

@@ -4,7 +4,7 @@ A change is in every cell (germline), in the tumour cells (somatic), or in some 
 or mismeasured). The first two lie on a lattice.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -27,11 +27,11 @@ _MOST_EVENTS = 1000
 _LARGE_AND_GERMLINE, _ENOUGH_LARGE = 0.05, 3
 _FIT_ROUNDS, _PRIOR_EVENTS = 15, 0.3
 # Two or three mosaic events may share their cells by descent. From this many on, that is a tumour.
-_LEAST_SHARED_EVENTS = 3.5
+LEAST_SHARED_EVENTS = 3.5
 _SURE_NATS = 3.0  # twenty to one
 _MOSTLY_SOMATIC = 1 / 3  # of the altered bases
 _LEAST_NATS = 1.0
-_WHOLE_CELLS = 0.9  # mismapped reads make a change in every cell look this small
+WHOLE_CELLS = 0.9  # mismapped reads make a change in every cell look this small
 _LEAST_BLOCKS = 50  # a few arms
 _INTERVAL = (0.025, 0.975)
 _GERMLINE, _SOMATIC, _OTHER = range(3)
@@ -44,6 +44,8 @@ class Purity:
     high: float | None = None
     is_tumour: bool = False
     in_normal: float | None = None  # the share of tumour cells in the matched normal
+    # From depth and alleles: purity, ploidy, and nats behind the best, of the chosen fit and then its rivals.
+    fits: list[list[float]] = field(default_factory=list)
 
     def with_leak(self, leak: float | None) -> "Purity":
         """`leak` is the normal's share of tumour cells over the tumour's."""
@@ -91,14 +93,17 @@ def _informative(calls: Records) -> Records:
     return best
 
 
-def _summary(fits: Floats) -> Purity:
-    posterior, best = softmax(fits)[0], _PURITIES[fits.argmax()]
-    low, high = _PURITIES[np.searchsorted(np.cumsum(posterior), _INTERVAL).clip(None, len(fits) - 1)].tolist()
-    near = np.abs(np.log(_PURITIES / best)) < np.log(2) / 2  # not the twins at half and twice the spacing
-    value = float(np.average(_PURITIES[near], weights=posterior[near]))
+def with_interval(value: float, purities: Floats, chances: Floats) -> Purity:
+    low, high = purities[np.searchsorted(np.cumsum(chances), _INTERVAL).clip(None, len(purities) - 1)].tolist()
     # However many the events, they share the error of depth as a measure.
     low, high = min(low, value * (1 - LEVEL_ERROR)), min(max(high, value * (1 + LEVEL_ERROR)), 1.0)
     return Purity(round(value, 3), round(low, 3), round(high, 3), True)
+
+
+def _summary(fits: Floats) -> Purity:
+    posterior, best = softmax(fits)[0], _PURITIES[fits.argmax()]
+    near = np.abs(np.log(_PURITIES / best)) < np.log(2) / 2  # not the twins at half and twice the spacing
+    return with_interval(float(np.average(_PURITIES[near], weights=posterior[near])), _PURITIES, posterior)
 
 
 def _from_calls(calls: Records, *, declared: bool) -> Purity | None:
@@ -113,8 +118,8 @@ def _from_calls(calls: Records, *, declared: bool) -> Purity | None:
         return found if somatic.sum() > 0.5 and gain > -_LEAST_NATS else None
     # Every genome has some events off the lattice, in its repeats. In a tumour they are much of what is altered.
     most = somatic @ sizes(calls) > _MOSTLY_SOMATIC * sizes(calls).sum()
-    shared = somatic.sum() > _LEAST_SHARED_EVENTS and gain > _SURE_NATS and most
-    return found if shared and (found.high or 1) < _WHOLE_CELLS else None
+    shared = somatic.sum() > LEAST_SHARED_EVENTS and gain > _SURE_NATS and most
+    return found if shared and (found.high or 1) < WHOLE_CELLS else None
 
 
 def estimate_purity(calls: Records, blocks: Records, ploidy: int, *, declared: bool) -> Purity:
