@@ -79,13 +79,13 @@ def _is_shown(states: Records, fit: fits.Fit, wanted: Wanted) -> bool:
     return bool(shared and (fit.purity < WHOLE_CELLS or round(fit.commonest) != 2))
 
 
-def _purity(pieces: fits.Pieces, rivals: list[fits.Fit], fit: fits.Fit, wanted: Wanted) -> Purity:
+def _purity(levels: fits.Levels, rivals: list[fits.Fit], fit: fits.Fit, wanted: Wanted) -> Purity:
     shown = [fit, *(rival for rival in rivals if rival is not fit)][:_MOST_SHOWN]
     rows = [[round(f.purity, 3), round(f.ploidy, 2), round(rivals[0].nats - f.nats, 1)] for f in shown]
     if wanted.purity:
         return Purity(wanted.purity, is_tumour=True, fits=rows)
     nearby = (fit.purity * _NEARBY).clip(None, 1)
-    chances = softmax(fits.likelihoods(pieces, nearby, np.full(len(nearby), fit.commonest)))[0]
+    chances = softmax(fits.likelihoods(levels, nearby, np.full(len(nearby), fit.commonest)))[0]
     return replace(with_interval(fit.purity, nearby, chances), fits=rows)
 
 
@@ -95,17 +95,17 @@ def fit_tumour(blocks: Blocks, heads: Ints, wanted: Wanted, remeasured: Callable
         return None
     cuts = heads
     for _ in range(_ROUNDS):
-        pieces = fits.deciding(blocks.evidence(cuts), blocks.balance)
-        rivals = fits.rival_fits(pieces, wanted.purity, wanted.ploidy)
+        levels = fits.levels_of(blocks.evidence(cuts), blocks.balance)
+        rivals = fits.rival_fits(levels, wanted.purity, wanted.ploidy)
         fit = fits.chosen_fit(rivals, wanted.ploidy)
         blocks = _without_runs(blocks, heads, fit.purity)
         # Steps that were too faint for depth alone have been taken for waves.
         path = clones.best_path(blocks, heads, fit)
-        levels = clones.depth_levels(blocks, path, fit)[blocks.by_block(path.heads)]
-        blocks = replace(_refloored(blocks, path), noise=remeasured(levels))
+        ratios = clones.depth_levels(blocks, path, fit)[blocks.by_block(path.heads)]
+        blocks = replace(_refloored(blocks, path), noise=remeasured(ratios))
         path = clones.best_path(blocks, heads, fit)
         cuts = path.heads
     states = clones.allelic_states(blocks, path, fit)
     if not _is_shown(states, fit, wanted):
         return None
-    return Tumour(_purity(pieces, rivals, fit, wanted), fit.scale, states, blocks.noise)
+    return Tumour(_purity(levels, rivals, fit, wanted), fit.scale, states, blocks.noise)

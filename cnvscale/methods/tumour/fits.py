@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Ints
+from cnvscale.arrays import Floats, Ints, softmax
 from cnvscale.methods.alleles.balance import NOTHING_KNOWN, Balance
 from cnvscale.methods.alleles.paths import Evidence
 from cnvscale.methods.alleles.states import mixed
@@ -17,12 +17,17 @@ MAJOR, MINOR = np.array([(a, b) for a in range(MOST_COPIES + 1) for b in range(m
 _PURITIES = np.r_[np.geomspace(0.05, 0.4, 28, endpoint=False), np.linspace(0.4, 1, 25)]
 # The copies at the commonest depth. That level may be a blend, where steps are too faint to part.
 _COMMONEST = np.arange(0.75, 6.3, 0.25)
-_CHANGE = 0.2  # each step of one parent's copies is this much rarer than none
+# Each step of one parent's copies is this much rarer than none: in a quiet genome and in an unstable one. A doubled
+# genome is unstable from then on.
+_QUIET, _UNSTABLE = 0.1, 0.35
 _DOUBLED = 1 / 3  # of all cancers
-_SUBCLONAL, _STRAY = 0.1, 0.01  # of the pieces: between two states; anywhere
+_SUBCLONAL = 0.1  # of a genome
 _SUBCLONE_SPREAD = 0.4  # copies from a whole number
-_MOST_PIECES = 120
-_WHOLE_PIECE = 1 / 300  # of the genome; a shorter piece counts in part, or one shattered chromosome would decide
+_STRAY = 0.01  # of the short levels, which are inherited or artefacts; long ones never are
+_INHERITED_RUNS = 0.01  # of a genome; they have the depth of any state, and one allele
+_ARMS = 40  # a genome changes in about so many independent parts
+_MOST_PIECES, _MOST_LEVELS = 500, 60
+_SAME_LEVEL = 9.0  # squared score
 _RIVALS, _ZOOMS = 8, 3
 _ALIKE_PURITY, _ALIKE_PLOIDY = 0.1, 0.1  # two fits within these shares of each other are one
 _ZOOM = np.array(list(product(np.linspace(-1, 1, 5), repeat=2))).T
@@ -46,81 +51,101 @@ def _scale(purity: Floats | float, commonest: Floats | float) -> Floats:
     return np.asarray(2 / (purity * commonest + 2 * (1 - purity)))
 
 
-def _priors() -> Floats:
-    """By state, for a genome that is not doubled and for one that is. Changes come before a doubling and after it."""
+def _priors() -> tuple[Floats, Floats]:
+    """By history and state, and the chance of each history: quiet or unstable, and then doubled or not."""
     copies = np.arange(MOST_COPIES + 1)
-    # What is lost stays lost.
-    change = _CHANGE ** np.abs(copies - copies[:, None]) * ((copies[:, None] > 0) | (copies == 0))
-    change /= change.sum(axis=1, keepdims=True)
-    doubled = change[1, : len(change[::2])] @ change[::2]
+
+    def changes(rate: float) -> Floats:
+        """From so many copies to so many. What is lost stays lost."""
+        weights = rate ** np.abs(copies - copies[:, None]) * ((copies[:, None] > 0) | (copies == 0))
+        chances: Floats = weights / weights.sum(axis=1, keepdims=True)
+        return chances
+
+    parents = [changes(rate)[1] for rate in (_QUIET, _UNSTABLE)]
+    after = changes(_UNSTABLE)[::2]
+    parents += [parent[: len(after)] @ after for parent in parents]
     major, minor = MAJOR.astype(int), MINOR.astype(int)
-    priors = np.array([parent[major] * parent[minor] * (1 + (major > minor)) for parent in (change[1], doubled)])
-    shares: Floats = priors / priors.sum(axis=1, keepdims=True)
-    return shares
+    priors = np.array([parent[major] * parent[minor] * (1 + (major > minor)) for parent in parents])
+    # Cells with no copy of an arm have died.
+    priors /= priors[:, major > 0].sum(axis=1, keepdims=True)
+    return priors, np.repeat([1 - _DOUBLED, _DOUBLED], 2) / 2
 
 
-PRIORS = _priors()
+PRIORS, _HISTORIES = _priors()
 
 
-def viable(bases: Floats) -> Floats:
-    """By piece and state. No cell lives without any copy of a long stretch."""
-    return np.where(MAJOR == 0, np.minimum(LARGE_BASES / bases, 1)[:, None] ** 2, 1)
-
-
-class Pieces(NamedTuple):
-    """Those that decide a fit. All have two copies in normal cells."""
+class Levels(NamedTuple):
+    """What decides a fit: each distinct pair of depth and imbalance, where normal cells have two copies."""
 
     evidence: Evidence
-    weights: Floats
     mean_ratio: float
     balance: Balance
 
 
-def deciding(evidence: Evidence, balance: Balance) -> Pieces:
-    evidence = evidence.take(evidence.normal == 2)
-    longest = evidence.take(np.argsort(-evidence.bases, kind="stable")[:_MOST_PIECES])
-    weights = np.minimum(longest.bases / (_WHOLE_PIECE * evidence.bases.sum()), 1)
-    return Pieces(longest, weights, float(np.average(evidence.ratio, weights=evidence.bases)), balance)
+def levels_of(pieces: Evidence, balance: Balance) -> Levels:
+    """Like pieces share their errors and their cause, so a level is known no better than its longest piece."""
+    pieces = pieces.take(pieces.normal == 2)
+    mean_ratio = float(np.average(pieces.ratio, weights=pieces.bases))
+    pieces = pieces.take(np.argsort(-pieces.bases, kind="stable")[:_MOST_PIECES])
+    like = np.add(*pieces.misfits(pieces.ratio, pieces.peaks.imbalance)) < _SAME_LEVEL
+    leader = np.full(len(like), -1)
+    for piece in range(len(like)):
+        if leader[piece] < 0:
+            leader[(leader < 0) & (like[:, piece] | (np.arange(len(like)) == piece))] = piece
+    heads, level = np.unique(leader, return_inverse=True)
+
+    def mean(values: Floats, errors: Floats) -> Floats:
+        return np.bincount(level, values / errors**2) / np.bincount(level, errors**-2)
+
+    best = pieces.take(heads)
+    peaks = best.peaks._replace(square=mean(*pieces.peaks))
+    found = Evidence(mean(pieces.ratio, pieces.error), best.error, peaks, best.normal, np.bincount(level, pieces.bases))
+    return Levels(found.take(np.argsort(-found.bases, kind="stable")[:_MOST_LEVELS]), mean_ratio, balance)
 
 
-def _normal_law(misses: Floats, variance: Floats) -> Floats:
-    density: Floats = np.exp(-0.5 * misses**2 / variance) / np.sqrt(2 * np.pi * variance)
-    return density
+def _log_normal(misses: Floats, variance: Floats) -> Floats:
+    logs: Floats = -0.5 * (misses**2 / variance + np.log(2 * np.pi * variance))
+    return logs
 
 
-def likelihoods(pieces: Pieces, purity: Floats, commonest: Floats) -> Floats:
-    """By fit. The arrays inside are by fit, piece and state."""
-    found, cells = pieces.evidence, purity[:, None, None]
+def likelihoods(levels: Levels, purity: Floats, commonest: Floats) -> Floats:
+    """By fit. The arrays inside are by fit, level and state.
+
+    Where a level lies is one piece of evidence, or less if it is shorter than an arm. How usual its state is counts
+    once for each arm that it fills.
+    """
+    found, cells = levels.evidence, purity[:, None, None]
     ratio, imbalance = mixed(MAJOR, MINOR, cells, 2)
     scale = _scale(cells, commonest[:, None, None])
+    by_depth = found.ratio[:, None] - ratio * scale
+    by_alleles = found.peaks.square[:, None] - levels.balance.apparent(imbalance) ** 2
+    depth_variance, square_variance = found.error[:, None] ** 2, found.peaks.error[:, None] ** 2
+    on_depth = _log_normal(by_depth, depth_variance)
+    clonal = on_depth + _log_normal(by_alleles, square_variance)
     # A subclone moves one parent by a part of a copy.
     step, tilt = _SUBCLONE_SPREAD * cells * scale / 2, _SUBCLONE_SPREAD * cells / (4 * np.maximum(ratio, cells / 2))
-    depth, square, smear_depth, smear_square = (
-        values.astype(np.float32)
-        for values in (ratio * scale, pieces.balance.apparent(imbalance) ** 2, step, (2 * imbalance + tilt) * tilt)
-    )
-    seen_depth, depth_error, seen_square, square_error = (
-        values.astype(np.float32)[:, None] for values in (found.ratio, found.error, *found.peaks)
-    )
-    by_depth, by_alleles = seen_depth - depth, seen_square - square
-    clonal = _normal_law(by_depth, depth_error**2) * _normal_law(by_alleles, square_error**2)
-    near = _normal_law(by_depth, depth_error**2 + smear_depth**2) * _normal_law(
-        by_alleles, square_error**2 + smear_square**2
-    )
-    densities = ((1 - _SUBCLONAL) * clonal + _SUBCLONAL * near) * viable(found.bases).astype(np.float32)
-    fits = pieces.weights @ np.log(densities @ PRIORS.T + _STRAY / NOTHING_KNOWN)
-    total: Floats = np.logaddexp(fits[:, 0] + np.log1p(-_DOUBLED), fits[:, 1] + np.log(_DOUBLED))
-    return total
+    subclonal = _log_normal(by_depth, depth_variance + step**2)
+    subclonal += _log_normal(by_alleles, square_variance + ((2 * imbalance + tilt) * tilt) ** 2)
+    in_run = on_depth + _log_normal(found.peaks.square[:, None] - NOTHING_KNOWN, square_variance)
+
+    arms, short = _ARMS * found.bases / found.bases.sum(), np.log(LARGE_BASES / found.bases).clip(None, 0)
+    weight = np.sqrt(arms.clip(None, 1))
+    kinds = (clonal, 1 - _SUBCLONAL), (subclonal, _SUBCLONAL), (in_run, _INHERITED_RUNS)
+    fits = np.max([weight[:, None] * logs + arms[:, None] * np.log(share) for logs, share in kinds], axis=0)
+    fits += 2 * short[:, None] * (MAJOR == 0)  # no cell lives without any copy of a long stretch
+    stray = weight * (np.log(_STRAY / NOTHING_KNOWN) + 3 * short) + arms * np.log(_STRAY)
+    by_history = [np.maximum((fits + arms[:, None] * np.log(prior)).max(axis=2), stray).sum(axis=1) for prior in PRIORS]
+    return softmax(np.column_stack(by_history) + np.log(_HISTORIES))[1]
 
 
-def refined(pieces: Pieces, purity: float, commonest: float, *, fixed: bool) -> Fit:
+def refined(levels: Levels, purity: float, commonest: float, *, fixed: bool) -> Fit:
     """The best fit near one. A `fixed` purity stays."""
     for zoom in range(_ZOOMS):
         purities = (purity * (1 + _ZOOM[0] * _FIRST_ZOOM[0] * (not fixed) / 3**zoom)).clip(None, 1)
-        levels = commonest + _ZOOM[1] * _FIRST_ZOOM[1] / 3**zoom
-        nats = likelihoods(pieces, purities, levels)
-        purity, commonest = float(purities[nats.argmax()]), float(levels[nats.argmax()])
-    ploidy = 2 + 2 * (pieces.mean_ratio / float(_scale(purity, commonest)) - 1) / purity
+        copies = commonest + _ZOOM[1] * _FIRST_ZOOM[1] / 3**zoom
+        nats = likelihoods(levels, purities, copies)
+        purity, commonest = float(purities[nats.argmax()]), float(copies[nats.argmax()])
+    ploidy = 2 + 2 * (levels.mean_ratio / float(_scale(purity, commonest)) - 1) / purity
     return Fit(purity, commonest, ploidy, float(nats.max()))
 
 
@@ -139,18 +164,18 @@ def alike(one: Fit, other: Fit) -> bool:
     )
 
 
-def rival_fits(pieces: Pieces, purity: float | None, ploidy: float | None) -> list[Fit]:
+def rival_fits(levels: Levels, purity: float | None, ploidy: float | None) -> list[Fit]:
     """The best first. A given purity is kept, and a given ploidy makes sure that the best fit near it is among them."""
     purities = _PURITIES if purity is None else np.array([purity])
-    nats = np.array([likelihoods(pieces, np.full(len(_COMMONEST), value), _COMMONEST) for value in purities])
+    nats = np.array([likelihoods(levels, np.full(len(_COMMONEST), value), _COMMONEST) for value in purities])
     rows, columns = _summits(nats)
     chosen = list(zip(rows[:_RIVALS], columns[:_RIVALS], strict=True))
     if ploidy is not None:
-        ploidies = 2 + 2 * (pieces.mean_ratio / _scale(purities[:, None], _COMMONEST) - 1) / purities[:, None]
+        ploidies = 2 + 2 * (levels.mean_ratio / _scale(purities[:, None], _COMMONEST) - 1) / purities[:, None]
         near = np.abs(ploidies - ploidy) <= max(_ALIKE_PLOIDY * ploidy, np.abs(ploidies - ploidy).min())
         row, column = np.unravel_index(np.where(near, nats, -np.inf).argmax(), nats.shape)
         chosen.append((row, column))
-    found = [refined(pieces, purities[row], _COMMONEST[column], fixed=purity is not None) for row, column in chosen]
+    found = [refined(levels, purities[row], _COMMONEST[column], fixed=purity is not None) for row, column in chosen]
     fits: list[Fit] = []
     for fit in sorted(found, key=lambda fit: -fit.nats):
         if not any(alike(fit, better) for better in fits):
