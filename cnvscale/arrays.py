@@ -103,6 +103,11 @@ def run_sums(values: Numbers | Flags, starts: Ints) -> Floats:
     return np.add.reduceat(values, starts, dtype=np.float64)
 
 
+def group_sums(groups: Ints, values: Numbers) -> Floats:
+    """The sum for each group, from 0 to the last."""
+    return np.bincount(groups, values).astype(np.float64)
+
+
 def run_lengths(starts: Ints, total: int) -> Ints:
     lengths: Ints = np.diff(np.r_[starts, total])
     return lengths

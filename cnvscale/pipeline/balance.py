@@ -26,11 +26,12 @@ class SnpReader(NamedTuple):
     def read(self, start: int, stop: int) -> Records:
         snps = shares.usable(self.reader.snps(start, stop))
         bins = snps["at"] // self.reader.store.genome.bin_size
-        snps = snps[covered(self.reader.masked, bins, bins + 1) == 0]
-        if self.normal is None:
-            return snps
-        theirs = shares.usable(self.normal.snps(start, stop))
-        return snps[np.isin(snps["at"], theirs["at"][shares.is_heterozygous(theirs)], assume_unique=True)]
+        kept = covered(self.reader.masked, bins, bins + 1) == 0
+        if self.normal:
+            theirs = shares.usable(self.normal.snps(start, stop))
+            kept &= np.isin(snps["at"], theirs["at"][shares.is_heterozygous(theirs)], assume_unique=True)
+        found: Records = snps[kept]
+        return found
 
 
 def _draw(context: tuple[SnpReader, Flags], span: tuple[int, int]) -> Records:

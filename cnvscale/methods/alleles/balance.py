@@ -29,8 +29,7 @@ def block_costs(snps: Records, model: SnpModel, edges: Ints, *, known_heterozygo
     if not known_heterozygous:
         logs = np.logaddexp(logs, logs[:, -1:] + np.log(_HOMOZYGOUS_BY_CHANCE))
     costs = logs.max(axis=1, keepdims=True) - logs
-    tamed: Floats = np.minimum(costs, _OUTLYING_NATS) + np.log(np.maximum(costs / _OUTLYING_NATS, 1))
-    return tamed.astype(np.float16)
+    return np.add(np.minimum(costs, _OUTLYING_NATS), np.log(np.maximum(costs / _OUTLYING_NATS, 1)), dtype=np.float16)
 
 
 class Peaks(NamedTuple):

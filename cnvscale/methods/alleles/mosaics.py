@@ -46,7 +46,7 @@ def find_mosaics(blocks: Blocks) -> Mosaics:
     best, states = misfits.argmin(axis=1), new_states(blocks, heads)
     states["copies"], states["minor"] = (major + minor)[best], minor[best]
     states["fraction"], states["imbalance"] = cells[best], imbalance[best]
-    states["odds"] = (by_depth + by_alleles - misfits.min(axis=1)) / 2
+    states["odds"] = (by_depth + by_alleles - misfits.min(axis=1)) / 2 - np.log(len(path))  # it could lie anywhere
 
     long = (kind[heads] >= 0) & (found.bases >= LARGE_BASES)
     is_run = long & (states["copies"] == 2) & (imbalance[best] >= HOMOZYGOUS)

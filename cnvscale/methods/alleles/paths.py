@@ -16,6 +16,7 @@ from cnvscale.methods.normalise.track import STRAYS, Sums
 _OUTLIER = 3.0  # a block counts as at most this many spreads from its state
 _SHARE_ERROR = 0.007  # alleles are no truer a measure of an imbalance than this
 _SLIGHT_IMBALANCE = 0.02
+_LEAST_REGIONS = 10  # that change apart from each other, also in a genome of fewer chromosomes
 
 
 @kernel
@@ -67,10 +68,12 @@ class Evidence(NamedTuple):
     peaks: Peaks
     normal: Floats  # copies in normal cells
     bases: Floats
+    regions: Ints  # a chromosome, or a part of one that is much of the genome
 
     def take(self, which: Ints | Flags) -> "Evidence":
         peaks = Peaks(self.peaks.square[which], self.peaks.error[which])
-        return Evidence(self.ratio[which], self.error[which], peaks, self.normal[which], self.bases[which])
+        places = self.normal[which], self.bases[which], self.regions[which]
+        return Evidence(self.ratio[which], self.error[which], peaks, *places)
 
     def misfits(self, ratio: Floats, apparent: Floats) -> tuple[Floats, Floats]:
         """By piece and state: the squared scores of depth and of alleles."""
@@ -97,6 +100,13 @@ class Blocks:
         opens[run_starts(self.contigs, self.normal)] = True
         return opens
 
+    @cached_property
+    def regions(self) -> Ints:
+        firsts = run_starts(self.contigs)
+        along = np.arange(len(self.contigs)) - firsts[self.by_block(firsts)]
+        regions: Ints = self.contigs * _LEAST_REGIONS + along * _LEAST_REGIONS // len(along)
+        return regions
+
     def heads(self, *labels: NDArray[np.generic]) -> Ints:
         return run_starts(np.cumsum(self.opens), *labels)
 
@@ -111,7 +121,8 @@ class Blocks:
         error = np.hypot(self.noise.error(sums), LEVEL_ERROR * (sums.ratio - 1))
         square_error = np.hypot(peaks.error, 2 * _SHARE_ERROR * np.maximum(peaks.imbalance, _SLIGHT_IMBALANCE))
         bases = run_sums(self.stops - self.starts, heads) * self.noise.bin_size
-        return Evidence(sums.ratio, error, Peaks(peaks.square, square_error), 1.0 * self.normal[heads], bases)
+        peaks = peaks._replace(error=square_error)
+        return Evidence(sums.ratio, error, peaks, 1.0 * self.normal[heads], bases, self.regions[heads])
 
     def best_path(self, ratio: Floats, costs: Floats, entries: Floats) -> Bytes:
         """Each block's state. `ratio` and `costs` are by block and state, and `entries` the nats to enter a state."""

@@ -1,14 +1,15 @@
-"""What alleles and mismatches say for or against a short event that only depth shows."""
+"""What alleles and mismatches say for or against an event that only depth shows."""
 
 import numpy as np
 
 from cnvscale.arrays import Floats, Ints, Records, quotient, running_total
 from cnvscale.methods.alleles.balance import Balance
 from cnvscale.methods.alleles.shares import SnpModel, log_likelihoods
+from cnvscale.methods.calls import sizes
 
 _HOMOZYGOUS_BY_CHANCE = 0.3  # of the stretches of some kb
 # Mismapped reads make heterozygous sites, mostly unbalanced ones.
-_MOST_AGAINST, _MOST_FOR = 4.0, 2.0  # nats
+_MOST_AGAINST, _MOST_FOR, _LONGEST_REPEAT = 4.0, 2.0, 100_000  # nats, for each stretch of so many bases
 _LEAST_COPIES = 0.5  # where fewer are left, the reads are strays
 _SLACK_COPIES = 0.3  # by which depth may take more from a parent than it has
 _FLANK_BINS = 200
@@ -29,7 +30,8 @@ def by_alleles(
     possible = (np.minimum(major, minor) > -_SLACK_COPIES) & ((on_major != steps / 2) | (np.abs(steps) > 1.5))
     major, minor = major.clip(0), minor.clip(0)
     with_it = np.where(possible, balance.at(quotient(np.abs(major - minor), 2 * (major + minor))), -np.inf).max(axis=1)
-    nats = (with_it - balance.at(tilt[:, None])[:, 0]).clip(-_MOST_AGAINST, _MOST_FOR)
+    stretches = np.maximum(sizes(calls) / _LONGEST_REPEAT, 1)
+    nats = (with_it - balance.at(tilt[:, None])[:, 0]).clip(-_MOST_AGAINST * stretches, _MOST_FOR * stretches)
     return np.where(possible.any(axis=1) & (around + change > _LEAST_COPIES), nats, 0)
 
 

@@ -19,6 +19,8 @@ _LEAST_DEPTH = 10  # with fewer reads, most heterozygous sites look homozygous o
 _LEAST_SITES, _MOST_SPACING, _LEAST_HETEROZYGOUS = 50, 10_000, 0.15
 _MOST_CONTAMINATION = 0.1  # more would pass for imbalance
 _SWITCH_NATS = 12.0
+_SHOWS_BOTH_NATS = 2.0  # against a block that has one allele only
+_LEAST_BLOCKS = 50  # more than the pseudoautosomal regions have
 _BOTH_PARENTS = 0.25  # an imbalance up to which heterozygous sites are far from looking homozygous
 TRIPLOID_IMBALANCE, _TRIPLOID_SLACK, _NEARLY_ALL = 1 / 6, 0.03, 0.85
 _WHOLE_CHROMOSOME = 0.9
@@ -60,6 +62,12 @@ class Assessed(NamedTuple):
     edges: Ints  # of the blocks, in bins
     costs: Floats
     labels: Ints  # by block: its piece of one imbalance
+
+    def is_heterozygous(self, contig: int | None, genome: Genome) -> bool:
+        """Whether it shows both alleles in half as many of its blocks with SNPs as the whole genome does."""
+        listed = self.costs.any(axis=1)
+        both, own = self.costs[listed, -1] > _SHOWS_BOTH_NATS, genome.contig_of_bin(self.edges[:-1][listed]) == contig
+        return bool(own.sum() >= _LEAST_BLOCKS and 2 * both[own].mean() > both.mean())
 
 
 def _too_few(alleles: Alleles, heterozygous: int, bases: float) -> str:

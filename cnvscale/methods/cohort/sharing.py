@@ -18,9 +18,11 @@ from cnvscale.methods.calls import (
     sizes,
     spans_of,
 )
-from cnvscale.methods.cohort.genotypes import LONGEST_ARTEFACT, MOST_COPIES
+from cnvscale.methods.cohort.genotypes import MOST_COPIES
 from cnvscale.methods.cohort.sites import calls_at
 from cnvscale.methods.normalise.noise import HIGHEST_WAVE
+from cnvscale.methods.tumour.changes import LARGE_BASES
+from cnvscale.methods.tumour.purity import beyond_doubt
 
 # However common a site, a sample is given a call there only if its own reads show this many nats of it.
 _OWN_SUPPORT = 2.5
@@ -50,8 +52,8 @@ def variants(calls: Records, loud: Records, sites: Records, genotypes: Records, 
 
 
 def variants_of_a_normal(calls: Records) -> Variants:
-    """With no other sample to compare: a short change in a part of the cells, without junction reads, is bias."""
-    real = (calls["fraction"] == 1) | (calls["fragments"] > 0) | (sizes(calls) > LONGEST_ARTEFACT)
+    """With no other sample to compare, a short change in a part of the cells is bias, and so is a doubtful long one."""
+    real = beyond_doubt(calls) | ((calls["fraction"] == 1) & (sizes(calls) <= LARGE_BASES))
     return Variants(spans_of(calls[passes(calls) & real]), NO_INTERVALS, NO_INTERVALS)
 
 

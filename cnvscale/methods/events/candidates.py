@@ -301,6 +301,7 @@ def find(contigs: Contigs, known: LargeScale, settings: Settings, proposed: Reco
         around = mean_over(levels, levels["ratio"], 1, departures["start"], departures["end"])
         of_pieces = _from_depth(depth, genome, departures, around)
         of_pieces.readings["alleles"] = _allele_odds(contigs, known, track, of_pieces, levels)
+        of_levels.readings["alleles"] = _allele_odds(contigs, known, track, of_levels, levels[:0])
         stepped = together([of_levels, of_pieces])
         stepped.readings["lead"] = boundaries.find_sites(stepped.calls, found, genome)
     else:

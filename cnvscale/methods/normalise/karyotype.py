@@ -110,8 +110,12 @@ def fit_karyotype(
     *,
     complete: bool,
     is_tumour: bool,
+    heterozygous: bool = False,
 ) -> Dosage:
-    """The windows expect the copies of `start`, in which every contig with reads is an autosome."""
+    """The windows expect the copies of `start`, in which every contig with reads is an autosome.
+
+    `heterozygous` tells whether X is.
+    """
     genome, ploidy, half = windows.genome, start.ploidy, (start.ploidy + 1) // 2
     copies, scales = start.contig_copies.copy(), np.ones(len(genome.names))
     whole = _whole_contigs(windows, empty_too=False)
@@ -133,7 +137,9 @@ def fit_karyotype(
     if x and y and max(abs(x - 2), abs(y - 2)) < _WHOLE_ERROR and ploidy > 1:
         note = "the contigs named like sex chromosomes have the depth of autosomes"
         return Dosage(Karyotype(ploidy, copies, NO_INTERVALS, NO_INTERVALS, stated or "", x, y, note), scales)
-    reading = sexes.read_sex(x, y, stated, sexes.ZW if roles.is_zw else sexes.XY, is_tumour=is_tumour)
+    reading = sexes.read_sex(
+        x, y, stated, sexes.ZW if roles.is_zw else sexes.XY, is_tumour=is_tumour, heterozygous=heterozygous
+    )
     copies[major] = min(copies[major], ploidy if reading.major == 2 else half)
     if x and reading.major_as_found:
         scales[major] = x / 2 * ploidy / copies[major]

@@ -52,8 +52,15 @@ def _by_depth(x: float, y: float | None, names: Names, *, is_tumour: bool) -> Re
     return Reading("", 1, 0, note) if is_tumour else Reading(names.alike, 2, 0, note)
 
 
-def read_sex(x: float | None, y: float | None, stated: str | None, names: Names, *, is_tumour: bool) -> Reading:
-    """A stated sex decides what depth leaves open. Where depth is plainly that of the other sex, depth decides."""
+def read_sex(
+    x: float | None, y: float | None, stated: str | None, names: Names, *, is_tumour: bool, heterozygous: bool = False
+) -> Reading:
+    """A stated sex decides what depth leaves open, and else a `heterozygous` X does.
+
+    Where depth is plainly that of the other sex, depth decides.
+    """
+    if heterozygous and (y or 0) <= _STRAY_Y:
+        stated = stated or names.alike
     if x is None:
         if stated or not (y and y > _STRAY_Y):
             return Reading(stated or "", 1 if stated == names.unlike else 2, int(stated == names.unlike))

@@ -87,7 +87,14 @@ def large_scale(
     by_gc = _regional(windows)
     even = windows.against(model.scaled(*by_gc).trend_at(windows.middles) / assessed.zygosity.sets)
     karyotype, scales = fit_karyotype(
-        even, roles, model.karyotype, model.noise, known.sex, complete=complete, is_tumour=is_tumour
+        even,
+        roles,
+        model.karyotype,
+        model.noise,
+        known.sex,
+        complete=complete,
+        is_tumour=is_tumour,
+        heterozygous=assessed.is_heterozygous(roles.major, genome),
     )
     windows = windows.against(karyotype.copies_at(genome, windows.middles) / ploidy)
     model = with_trends(replace(model, karyotype=karyotype), genome, scales, _trends(windows))

@@ -8,11 +8,13 @@ from cnvscale.arrays import Flags, Floats, Ints, Records
 from cnvscale.methods.alleles.balance import Balance
 from cnvscale.methods.alleles.paths import Blocks, Evidence
 from cnvscale.methods.alleles.states import mixed, new_states
+from cnvscale.methods.tumour.changes import LARGE_BASES
 from cnvscale.methods.tumour.fits import MAJOR, MINOR, MOST_COPIES, PRIORS, Fit
 
 _OWN = len(MAJOR)  # the state of a piece that keeps its own depth and imbalance
 _OFF_LATTICE = 16.0  # the squared score against the nearest state: four spreads
 _LEAST_SUBCLONE = 0.2  # of the tumour cells; a smaller step is as likely a bias
+_LEAST_SWITCH_NATS = 6.0  # so that the block with an edge in it is no segment of its own
 _SUBCLONE_NATS = 4.0  # to enter one, beyond a switch
 _GRANTED_SEGMENTS = 10  # what the prior of the states weighs against the sample's own
 _NEVER = 1e4  # nats
@@ -37,7 +39,8 @@ def _misfits(found: Evidence, balance: Balance, fit: Fit, one: Floats, other: Fl
     """By piece and state: the squared score."""
     ratio, imbalance = mixed(one, other, fit.purity, found.normal[:, None])
     by_depth, by_alleles = found.misfits(ratio * fit.scale, balance.apparent(imbalance))
-    return by_depth + by_alleles * (found.normal == 2)[:, None]
+    misfits: Floats = by_depth + by_alleles * (found.normal == 2)[:, None]
+    return misfits
 
 
 def _mean_copies(found: Evidence, balance: Balance, fit: Fit) -> tuple[Floats, Floats]:
@@ -53,6 +56,7 @@ def _nearest(found: Evidence, balance: Balance, fit: Fit) -> tuple[Ints, Flags]:
     best, (total, lead) = misfits.argmin(axis=1), _mean_copies(found, balance, fit)
     by_depth = np.abs(total - (MAJOR + MINOR)[best])
     by_alleles = np.abs(lead - (MAJOR - MINOR)[best]) / 2 * (found.normal == 2)
+    by_alleles *= found.bases >= LARGE_BASES  # in less, a few false sites could tilt the balance
     return best, (misfits.min(axis=1) > _OFF_LATTICE) & (np.maximum(by_depth, by_alleles) > _LEAST_SUBCLONE)
 
 
@@ -61,7 +65,9 @@ def best_path(blocks: Blocks, heads: Ints, fit: Fit) -> Path:
     found, balance, piece = blocks.evidence(heads), blocks.balance, blocks.by_block(heads)
     nearest, off = _nearest(found, balance, fit)
     counts = np.bincount(nearest[~off], minlength=_OWN) + _GRANTED_SEGMENTS * PRIORS.mean(axis=0)
-    entries = np.log(len(piece) / len(heads)) + np.r_[-np.log(counts / counts.sum()), _SUBCLONE_NATS]
+    entries = (
+        max(np.log(len(piece) / len(heads)), _LEAST_SWITCH_NATS) + np.r_[-np.log(counts / counts.sum()), _SUBCLONE_NATS]
+    )
 
     ratio, imbalance = mixed(MAJOR, MINOR, fit.purity, np.array([[1], [2]]))
     own = np.sqrt((found.peaks.square - balance.floor**2).clip(0))
@@ -115,7 +121,8 @@ def allelic_states(blocks: Blocks, path: Path, fit: Fit) -> Records:
     states["imbalance"] = np.where(own, found.peaks.imbalance, mixed(major, minor, fit.purity, 2)[1])
     as_normal = _misfits(found, balance, fit, np.ones(1), found.normal[:, None] - 1)[:, 0]
     as_found = _misfits(found, balance, fit, major[:, None], minor[:, None])[:, 0] * ~own
-    states["odds"] = (as_normal - as_found) / 2
+    is_normal = (major == 1) & (minor == found.normal - 1)
+    states["odds"] = (as_normal - as_found) / 2 * ~is_normal
     return states
 
 

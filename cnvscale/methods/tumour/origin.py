@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Ints, Records, weighted_quantile
-from cnvscale.methods.calls import GERMLINE, SOMATIC, UNKNOWN_ORIGIN, matching, passes, signs
+from cnvscale.arrays import Floats, Ints, Records, covered, union, weighted_quantile
+from cnvscale.methods.calls import GERMLINE, SOMATIC, UNKNOWN_ORIGIN, matching, passes, signs, sizes, spans_of
 from cnvscale.methods.normalise.noise import Noise
 from cnvscale.methods.normalise.track import Sums
-from cnvscale.methods.tumour.changes import change_error, total_change
+from cnvscale.methods.tumour.changes import LARGE_BASES, change_error, total_change
 
 _APART = 3.0  # standard errors
 _MOST_LEAK = 0.5  # a normal with more than this of a tumour's change has the event itself
@@ -44,6 +44,9 @@ def origins(calls: Records, normal: Sums, noise: Noise, normal_calls: Records) -
     # The normal has it if it is nearer to the tumour's step, or to a whole copy, than to none; and not by chance.
     along = own * signs(calls)
     has_it = (along > np.minimum(np.abs(calls["change"]), 1) / 2) & ((along > 2 * error) | (along > 0.5))
+    # What is large and inherited is a call in the normal. Any other slope of its depth is the library's.
+    called = covered(union(spans_of(normal_calls)), calls["start"], calls["end"])
+    has_it &= (sizes(calls) <= LARGE_BASES) | (2 * called > sizes(calls))
     inherited = np.rint(own).astype(np.int64) * has_it
     further = (total - own) * signs(calls) > _APART * np.hypot(change_error(calls, total), error)
     # An inherited gain scales with a somatic event over it. An inherited loss that goes deeper has lost its last copy.

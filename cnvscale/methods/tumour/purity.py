@@ -78,7 +78,7 @@ def germline_chances(calls: Records, purity: float) -> Floats:
     return _mix(_densities(calls, purity))[0][:, _GERMLINE]
 
 
-def _beyond_doubt(calls: Records) -> Flags:
+def beyond_doubt(calls: Records) -> Flags:
     """Waves that just pass as calls are all about as high, and so look like the steps of a tumour."""
     high = np.abs(calls["change"]) > 2 * DISTINCT * calls["change_error"]
     sure: Flags = (calls["fragments"] > 0) | (high & (sizes(calls) > LARGE_BASES))
@@ -124,7 +124,7 @@ def _from_calls(calls: Records, *, declared: bool) -> Purity | None:
 
 def estimate_purity(calls: Records, blocks: Records, ploidy: int, *, declared: bool) -> Purity:
     """A sample that was not declared is a tumour only if its events leave no other reading."""
-    calls = _informative(calls if declared else calls[_beyond_doubt(calls)])
+    calls = _informative(calls if declared else calls[beyond_doubt(calls)])
     found = _from_calls(calls, declared=declared)
     if not (found or declared):
         return Purity(1.0)

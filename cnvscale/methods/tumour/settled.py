@@ -4,7 +4,7 @@ import numpy as np
 
 from cnvscale.arrays import Flags, Ints, Records, best_of_each
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import GERMLINE, overlapping, sizes
+from cnvscale.methods.calls import GERMLINE, overlapping, phred, sizes
 from cnvscale.methods.tumour.changes import LARGE_BASES
 
 _SAME = 0.7  # reciprocal overlap
@@ -28,6 +28,7 @@ def covering(states: Records, calls: Records, own: Ints, genome: Genome) -> Reco
     if not len(states):
         return states
     states, called, contig = states.copy(), own >= 0, genome.contig_of(states["start"])
+    states["quality"] = np.where(states["odds"] > 0, phred(states["odds"]), np.nan)
     for name in "start", "end", "quality", "origin":
         states[name][called] = calls[name][own[called]]
     follows = contig[1:] == contig[:-1]
