@@ -7,11 +7,11 @@ from cnvscale.errors import CnvscaleError, SamplesFailedError
 from cnvscale.version import VERSION
 
 if TYPE_CHECKING:
-    from cnvscale.api import call, demo, open, status
+    from cnvscale.api import call, demo, demo_tumour, open, status
     from cnvscale.results import Results
 
 __version__ = VERSION
-__all__ = ["CnvscaleError", "Results", "SamplesFailedError", "call", "demo", "open", "status"]
+__all__ = ["CnvscaleError", "Results", "SamplesFailedError", "call", "demo", "demo_tumour", "open", "status"]
 
 
 def __getattr__(name: str) -> Any:

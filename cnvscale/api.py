@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 Path: TypeAlias = str | os.PathLike[str]
 DEFAULT_DASHBOARD_PORT = 8787
 
-__all__ = ["Results", "call", "demo", "open", "status"]
+__all__ = ["Results", "call", "demo", "demo_tumour", "open", "status"]
 
 
 def _location(path: Path | None) -> Location | None:
@@ -153,3 +153,13 @@ def demo(out: Path, progress: Callable[[dict[str, Any]], None] | None = None) ->
     bam, reference, genes = write_demo(folder / "input")
     results = call(bam.url, out=folder.url, reference=reference.url, genes=genes.url, progress=progress)
     return results, compare(results.calls)
+
+
+def demo_tumour(out: Path, progress: Callable[[dict[str, Any]], None] | None = None) -> tuple[Results, "pd.DataFrame"]:
+    """The same for a doubled tumour and its normal: purity, ploidy, and the copies of each parent's chromosome."""
+    from cnvscale.simulate.demo_tumour import compare, write_pair
+
+    folder = Location.of(out)
+    tumour, normal, reference = write_pair(folder / "input")
+    results = call(tumour.url, out=folder.url, reference=reference.url, normal=normal.url, progress=progress)
+    return results, compare(results.qc, results.segments)

@@ -15,8 +15,9 @@ from cnvscale.inputs.regions import Regions, read_regions
 from cnvscale.methods.alleles.shares import is_heterozygous
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.segment.intervals import genotype_intervals
+from cnvscale.output.allele_track import MOST_SNPS, AlleleTrack, allele_track
 from cnvscale.output.summaries import arm_columns, gene_columns
-from cnvscale.output.view import call_columns, genes_of, segment_columns
+from cnvscale.output.view import call_columns, fit_columns, genes_of, minor_column, run_columns, segment_columns
 from cnvscale.pipeline import views
 from cnvscale.pipeline.tracks import Reader
 from cnvscale.storage import Location
@@ -37,6 +38,7 @@ _LONGEST_LOCUS = 1_000_000
 _TYPES = dict.fromkeys(("copy_number", "major", "minor", "least_copies", "most_copies"), "Int64") | dict.fromkeys(
     ("cell_fraction", "depth_ratio", "quality", "baseline", "gained_share", "lost_share", "loh_share"), "float64"
 )
+_TYPES |= {"start": "int64", "end": "int64", "chosen": "bool"}
 
 
 def as_list(texts: Texts) -> list[str]:
@@ -89,14 +91,14 @@ class Results:
         import pandas as pd
 
         # A blank first row gives the columns their types even where there is no call.
-        tables = [
-            new_calls(np.zeros(1, np.int64), np.ones(1, np.int64)),
-            *(self._result(name).calls for name in self._samples),
-        ]
+        tables, minors = [new_calls(np.zeros(1, np.int64), np.ones(1, np.int64))], [None]
+        for result in map(self._result, self._samples):
+            tables.append(result.calls)
+            minors += minor_column(result.calls, result.segments)["minor"]
         calls = np.concatenate(tables)
         names = np.repeat(np.array(["", *self.samples], object), [len(table) for table in tables]).tolist()
         columns = {"sample": names} | call_columns(calls, self._store.genome, genes_of(calls, self._genes))
-        return pd.DataFrame(columns)[1:].reset_index(drop=True)
+        return pd.DataFrame(columns | {"minor": pd.array(minors, "Int64")})[1:].reset_index(drop=True)
 
     @cached_property
     def segments(self) -> "pd.DataFrame":
@@ -124,6 +126,17 @@ class Results:
         genome = self._store.genome
         return self._stacked(lambda name: gene_columns(genes, self._result(name).segments, genome, self._regions))
 
+    @cached_property
+    def fits(self) -> "pd.DataFrame":
+        """The purity and ploidy of every fitted tumour: the chosen fit, and then the runners-up."""
+        return self._stacked(lambda name: fit_columns(self._result(name).purity))
+
+    @cached_property
+    def homozygous_runs(self) -> "pd.DataFrame":
+        """The runs of homozygosity of every sample that is no tumour."""
+        genome = self._store.genome
+        return self._stacked(lambda name: run_columns(self._result(name).zygosity.runs, genome, self._regions))
+
     @property
     def _regions(self) -> Ints:
         regions: Ints = self._run.get("regions", NO_INTERVALS)
@@ -138,7 +151,8 @@ class Results:
 
         frames = [pd.DataFrame({"sample": name} | columns_of(name)) for name in self._samples]
         types = {column: kind for column, kind in _TYPES.items() if column in frames[0]}
-        return pd.concat([frame.astype(types) for frame in frames], ignore_index=True)
+        filled = [frame for frame in frames if len(frame)] or frames[:1]
+        return pd.concat([frame.astype(types) for frame in filled], ignore_index=True)
 
     @property
     def copy_numbers(self) -> "pd.DataFrame":
@@ -276,6 +290,11 @@ class Results:
         with ThreadPoolExecutor(8 if self._store.root.remote else 2) as pool:
             return pd.concat(pool.map(one, names)).sort_index(kind="stable").reset_index(drop=True)
 
+    def _allele_track(self, reader: Reader, result: SampleResult, start: int, stop: int) -> AlleleTrack | None:
+        normal = self._reader(reader.sample.normal) if reader.sample.normal in self._samples else None
+        source = views.snp_source(reader, result.zygosity, normal and (normal[0], normal[1].zygosity))
+        return source and allele_track(reader.sample, result, views.snps_to_draw(source, start, stop, MOST_SNPS))
+
     def plot(self, region: str | None = None, samples: str | Iterable[str] | None = None, path: Texts = ()) -> "Figure":
         """The genome, a contig, or a locus with its flanks. Saved as PNG, SVG or PDF if a path is given."""
         from cnvscale.output import plot
@@ -306,9 +325,11 @@ class Results:
             reads = views.locus_reads(reader, calls, start, stop) if is_locus else None
             normal = result.fit.model.karyotype.copies_at(genome, edges[:-1])
             segments = result.segments[(result.segments["start"] < flat[1]) & (result.segments["end"] > flat[0])]
-            panels.append(
-                plot.Panel(name, views.profile(reader, result.fit.model, edges), normal, segments, calls, reads)
+            profile, alleles = (
+                views.profile(reader, result.fit.model, edges),
+                self._allele_track(reader, result, low, high),
             )
+            panels.append(plot.Panel(name, profile, normal, segments, calls, reads, alleles, result.purity.fits))
         drawn = plot.figure(panels, genome, *flat)
         for file in files:
             file.write(plot.encode(drawn, file.name.rpartition(".")[2].lower(), self.about))

@@ -9,7 +9,8 @@ import cnvscale
 from cnvscale.cli.terminal import print_table, printable, showing_progress
 from cnvscale.config import Settings
 
-_SUMMARY = ("sample", "coverage", "sex", "purity", "ploidy", "deletions", "duplications", "skipped_contigs")
+_SUMMARY = ("sample", "coverage", "sex", "purity", "ploidy", "deletions", "duplications", "skipped_contigs", "alleles")
+_OF_TUMOURS = ("genome_doubled", "loh_share")
 _MOST_ROWS = 25
 
 
@@ -49,7 +50,8 @@ def print_summary(results: "cnvscale.Results", out: str, seconds: float) -> None
     from cnvscale.storage import redacted
 
     rows = results.measures
-    print_table(_SUMMARY, [[row[name] for name in _SUMMARY] for row in rows[:_MOST_ROWS]])
+    names = _SUMMARY + _OF_TUMOURS * any(row["tumour"] == "yes" for row in rows)
+    print_table(names, [[row[name] for name in names] for row in rows[:_MOST_ROWS]])
     if len(rows) > _MOST_ROWS:
         print(f"and {len(rows) - _MOST_ROWS} more, in cohort.qc.tsv")
     for row in rows[:_MOST_ROWS]:

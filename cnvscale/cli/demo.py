@@ -1,4 +1,4 @@
-"""Make a small sample with known CNVs, call it, and compare."""
+"""Make a small sample and a tumour with known CNVs, call them, and compare."""
 
 import argparse
 import time
@@ -9,13 +9,15 @@ from cnvscale.cli.terminal import print_table, showing_progress
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("out", metavar="OUT", help="folder for the sample and its results")
+    parser.add_argument("out", metavar="OUT", help="folder for the samples and their results")
 
 
 def run(out: str) -> None:
-    started = time.monotonic()
-    with showing_progress() as watcher:
-        results, comparison = cnvscale.demo(out, watcher)
-    print_table(list(comparison.columns), comparison.to_numpy().tolist())
-    print()
-    print_summary(results, out, time.monotonic() - started)
+    for demo, folder in (cnvscale.demo, out), (cnvscale.demo_tumour, f"{out.rstrip('/')}/tumour"):
+        started = time.monotonic()
+        with showing_progress() as watcher:
+            results, comparison = demo(folder, watcher)
+        print_table(list(comparison.columns), comparison.to_numpy().tolist())
+        print()
+        print_summary(results, folder, time.monotonic() - started)
+        print()

@@ -17,13 +17,16 @@ from cnvscale.arrays import Numbers, Records
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain
 from cnvscale.methods.events.evidence import SPLIT
+from cnvscale.methods.segment.tiling import is_neutral_loh
+from cnvscale.output.allele_track import AlleleTrack
 from cnvscale.output.names import provenance
 from cnvscale.output.view import Profile
 
 # Okabe and Ito's colours, which colour-blind readers can tell apart.
 LOSS, GAIN, DEPTH, SPLITS, PAIRS = "#0072B2", "#D55E00", "#8a94a0", "#009E73", "#CC79A7"
-SEGMENTS = "#1c2430"
+SEGMENTS, LOH, HOMOZYGOUS = "#1c2430", "#E69F00", "#f9e7bf"
 FORMATS = ("png", "svg", "pdf")
+_MOST_RUNNERS_UP = 3  # that one line has room for
 
 
 @dataclass(frozen=True)
@@ -34,6 +37,8 @@ class Panel:
     segments: Records
     calls: Records
     reads: Records | None  # junction reads, for a locus
+    alleles: AlleleTrack | None  # none where the sample fell back to depth
+    fits: list[list[float]]
 
 
 def _depth(axes: Axes, panel: Panel, genome: Genome) -> None:
@@ -44,6 +49,8 @@ def _depth(axes: Axes, panel: Panel, genome: Genome) -> None:
     axes.plot(middles, np.minimum(copies, top * 0.99), ".", color=DEPTH, markersize=3 if len(copies) < 1000 else 1.5)
     means = np.minimum(panel.segments["ratio"] * panel.segments["normal_copies"], top * 0.99)
     axes.hlines(means, panel.segments["start"], panel.segments["end"], colors=SEGMENTS, linewidth=1.2, zorder=2.5)
+    loh = is_neutral_loh(panel.segments)
+    axes.hlines(means[loh], panel.segments["start"][loh], panel.segments["end"][loh], colors=LOH, linewidth=3, zorder=3)
     for gain, colour in (False, LOSS), (True, GAIN):
         calls, level = (
             panel.calls[is_gain(panel.calls) == gain],
@@ -56,6 +63,33 @@ def _depth(axes: Axes, panel: Panel, genome: Genome) -> None:
     axes.set_ylabel("Copies per cell")
     axes.set_title(panel.name, loc="left", fontsize=11, parse_math=False)
     axes.grid(axis="y", color="#e6e9ed")
+
+
+def _fits_text(fits: list[list[float]]) -> str:
+    chosen, *others = (
+        f"{purity:.2f}, {ploidy:.2f}" + f" ({nats:g} nats behind)" * (nats > 0) for purity, ploidy, nats in fits
+    )
+    return f"Purity, ploidy: {chosen}" + f".  Runners-up: {';  '.join(others[:_MOST_RUNNERS_UP])}" * bool(others)
+
+
+def _alleles(axes: Axes, panel: Panel, _: Genome) -> None:
+    track = panel.alleles
+    assert track is not None
+    for start, end in track.runs.tolist():
+        axes.axvspan(start, end, color=HOMOZYGOUS, linewidth=0)
+    style = {"markersize": 4} if len(track.positions) < 1000 else {"markersize": 2.5, "alpha": 0.4}
+    axes.plot(track.positions, track.fractions, ".", color=DEPTH, markeredgewidth=0, rasterized=True, **style)
+    loh = track.segments["minor"] == 0
+    for which, colour, width in (~loh, SEGMENTS, 1.2), (loh, LOH, 2.5):
+        for side in -1, 1:
+            levels, own = 0.5 + side * track.imbalances[which], track.segments[which]
+            axes.hlines(levels, own["start"], own["end"], colors=colour, linewidth=width, zorder=2.5)
+    axes.set_ylim(-0.04, 1.04)
+    axes.set_yticks([0, 0.25, 0.5, 0.75, 1], ["0", "", "0.5", "", "1"])
+    axes.set_ylabel("Allele fraction")
+    axes.grid(axis="y", color="#e6e9ed")
+    if panel.fits:
+        axes.set_title(_fits_text(panel.fits), loc="right", fontsize=8, pad=3)
 
 
 def _reads(axes: Axes, panel: Panel, genome: Genome) -> None:
@@ -98,24 +132,31 @@ def _label_positions(axes: Axes, genome: Genome, start: int, stop: int, all_axes
 def figure(panels: list[Panel], genome: Genome, start: int, stop: int) -> Figure:
     """Between two flat positions."""
     is_locus = panels[0].reads is not None
-    heights = [2.2, 1.0][: 1 + is_locus] * len(panels)
+    tracks = [
+        (panel, draw, height)
+        for panel in panels
+        for draw, height, shown in ((_depth, 2.2, True), (_alleles, 1.5, panel.alleles), (_reads, 1.0, is_locus))
+        if shown
+    ]
+    heights = [height for *_, height in tracks]
     total = sum(heights) + 0.45 * len(heights) + 0.6
     result = Figure(figsize=(11, total))
     margins = {"left": 0.06, "right": 0.985, "top": 1 - 0.4 / total, "bottom": 0.6 / total, "hspace": 0.25}
     rows = list(
         result.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights, gridspec_kw=margins)[:, 0]
     )
-    for i, panel in enumerate(panels):
-        _depth(rows[i * (1 + is_locus)], panel, genome)
-        if is_locus:
-            _reads(rows[2 * i + 1], panel, genome)
-    for axes in rows:
+    for axes, (panel, draw, _) in zip(rows, tracks, strict=True):
+        draw(axes, panel, genome)
         axes.spines[["top", "right"]].set_visible(False)
     _label_positions(rows[-1], genome, start, stop, rows)
     rows[-1].set_xlim(start, stop)
-    keys = {"Segment": SEGMENTS, "Loss": LOSS, "Gain": GAIN} | (
-        {"Split read": SPLITS, "Discordant pair": PAIRS} if is_locus else {}
-    )
+    keys = {"Segment": SEGMENTS, "Loss": LOSS, "Gain": GAIN}
+    if any(panel.alleles for panel in panels):
+        keys["LOH"] = LOH
+    if any(panel.alleles and len(panel.alleles.runs) for panel in panels):
+        keys["Homozygous run"] = HOMOZYGOUS
+    if is_locus:
+        keys |= {"Split read": SPLITS, "Discordant pair": PAIRS}
     handles = [Line2D([], [], color=colour, linewidth=3, label=label) for label, colour in keys.items()]
     result.legend(handles=handles, loc="upper right", ncols=len(keys), frameon=False, fontsize=9)
     return result

@@ -1,5 +1,6 @@
 """A sample's measures of quality, and which samples of a cohort stand out."""
 
+import html
 import json
 from typing import Any
 
@@ -10,6 +11,8 @@ from cnvscale.methods.calls import is_gain, sizes
 from cnvscale.methods.normalise.noise import DISTINCT, Noise
 from cnvscale.methods.segment.tiling import NO_DATA
 from cnvscale.output.names import provenance, without_markup
+from cnvscale.output.notes import note
+from cnvscale.output.overall import overall
 from cnvscale.output.view import SampleView
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
 
@@ -25,7 +28,7 @@ MEASURES = {
     "purity_low": "Purity, at least",
     "purity_high": "Purity, at most",
     "tumour_in_normal": "Tumour cells in the normal",
-    "ploidy": "Ploidy assumed",
+    "ploidy": "Ploidy",
     "median_insert": "Median insert, bp",
     "duplicate_share": "Duplicates",
     "clipped_share": "Clipped reads",
@@ -37,6 +40,14 @@ MEASURES = {
     "altered_share": "Genome altered",
     "skipped_contigs": "Contigs skipped",
     "note": "Note",
+    "genome_doubled": "Genome doubled",
+    "loh_share": "Genome with LOH",
+    "subclonal_share": "Genome subclonal",
+    "alleles": "Allele counts",
+    "heterozygous_sites": "Heterozygous sites",
+    "contamination": "Contamination",
+    "homozygous_share": "Genome in runs of homozygosity",
+    "same_person": "Same person as",
 }
 # For each measure that can mark an outlier: the least ratio to the cohort's median that counts, and an offset that
 # keeps small counts from doing so.
@@ -48,6 +59,7 @@ _OUTLYING = {
     "median_insert": (1.4, 0),
 }
 _MIN_COHORT = 5
+_ANSWERS = {True: "yes", False: "no", None: None}
 
 
 def smallest_event(noise: Noise, step: float) -> int | None:
@@ -58,27 +70,36 @@ def smallest_event(noise: Noise, step: float) -> int | None:
     return int(bins[shown.argmax()]) * noise.bin_size if shown.any() else None
 
 
-def measures(sample: Sample, scan: ScanSummary, result: SampleResult, genome: Genome, insert: float) -> dict[str, Any]:
+def measures(
+    sample: Sample,
+    scan: ScanSummary,
+    result: SampleResult,
+    genome: Genome,
+    insert: float,
+    same_person: list[str] | None,
+) -> dict[str, Any]:
+    """`same_person` names other samples, or is None if the alleles cannot tell."""
     model, totals = result.fit.model, scan.totals
     karyotype, purity, segments = model.karyotype, result.purity, result.segments
     noise, passing = model.noise, result.calls[result.calls["filters"] == 0]
     bins = np.array([max(10_000 // genome.bin_size, 1)])
     known = segments[segments["copies"] != NO_DATA]
-    notes = [karyotype.note, f"purity is not estimable; under {purity.high}" if purity.value is None else ""]
+    whole, zygosity = overall(sample, result, genome), result.zygosity
+    coverage = noise.reads_per_bin * whole.depth_ratio * scan.read_length / genome.bin_size
     by_gc = model.depth_by_gc[0][~np.isnan(model.depth_by_gc[0])]
     return {
         "sample": sample.name,
         "reads": int(scan.window_reads.sum()),
-        "coverage": round(noise.reads_per_bin * scan.read_length / genome.bin_size, 2) if totals else None,
+        "coverage": round(coverage, 2) if totals else None,
         "sex": karyotype.sex or "unknown",
         "x_copies": karyotype.x_copies,
         "y_copies": karyotype.y_copies,
-        "tumour": "yes" if purity.is_tumour else "no",
+        "tumour": _ANSWERS[purity.is_tumour],
         "purity": purity.value,
         "purity_low": purity.low,
         "purity_high": purity.high,
         "tumour_in_normal": purity.in_normal,
-        "ploidy": karyotype.ploidy,
+        "ploidy": whole.ploidy,
         "median_insert": int(insert) if scan.inserts.any() else None,
         "duplicate_share": round(totals["duplicates"] / (totals["duplicates"] + totals["reads"]), 4)
         if totals
@@ -93,7 +114,15 @@ def measures(sample: Sample, scan: ScanSummary, result: SampleResult, genome: Ge
             float(sizes(known[known["copies"] != known["normal_copies"]]).sum() / max(sizes(known).sum(), 1)), 4
         ),
         "skipped_contigs": int((karyotype.contig_copies == 0).sum()),
-        "note": "; ".join(filter(None, notes)),
+        "note": note(result, whole, same_person or []),
+        "genome_doubled": _ANSWERS[whole.is_doubled],
+        "loh_share": whole.loh_share,
+        "subclonal_share": whole.subclonal_share,
+        "alleles": "not used" if zygosity.unused else zygosity.source,
+        "heterozygous_sites": zygosity.heterozygous,
+        "contamination": None if zygosity.contamination is None else round(zygosity.contamination, 3),
+        "homozygous_share": zygosity.homozygous_share,
+        "same_person": None if same_person is None else ",".join(same_person),
     }
 
 
@@ -112,6 +141,8 @@ def with_outliers(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
 
 def multiqc(view: SampleView) -> bytes:
     values = {name: value for name, value in view.measures.items() if name != "sample" and value is not None}
+    # Some of them hold the names of samples and contigs, and MultiQC puts them into its page as they are.
+    values |= {name: html.escape(value) for name, value in values.items() if isinstance(value, str)}
     document = {
         "id": "cnvscale",
         "section_name": "cnvscale",

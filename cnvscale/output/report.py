@@ -14,9 +14,19 @@ from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain, sizes
 from cnvscale.methods.cohort.sharing import carries
 from cnvscale.methods.segment.tiling import thinned
+from cnvscale.output.allele_track import allele_track
 from cnvscale.output.names import file_stem, provenance
 from cnvscale.output.qc import MEASURES
-from cnvscale.output.view import LOCUS_POINTS, CohortView, SampleView, allele_counts, call_columns
+from cnvscale.output.view import (
+    LOCUS_POINTS,
+    CohortView,
+    SampleView,
+    allele_counts,
+    call_columns,
+    fit_columns,
+    minor_column,
+    segment_columns,
+)
 
 # These keep a report under 10 MB. The VCF has every call.
 MOST_CALLS = 8000
@@ -25,6 +35,7 @@ _MOST_CONTIGS = 2000
 _HEATMAP_COLUMNS = 1000
 _MOST_CELLS = 2_000_000
 _UNKNOWN = 255
+_FRACTION_STEPS = 250  # to fit a byte
 
 
 def calls_to_draw(calls: Records) -> Ints:
@@ -53,12 +64,12 @@ def _contigs(genome: Genome) -> dict[str, Any]:
     }
 
 
+def _few(names: list[str]) -> list[str]:
+    return [*names[:_MOST_GENES], f"and {len(names) - _MOST_GENES} more"] if len(names) > _MOST_GENES else names
+
+
 def _rows(calls: Records, genome: Genome, genes: list[list[str]], chosen: Ints) -> dict[str, list[Any]]:
-    lists = [genes[i] for i in chosen]
-    short = [
-        [*names[:_MOST_GENES], f"and {len(names) - _MOST_GENES} more"] if len(names) > _MOST_GENES else names
-        for names in lists
-    ]
+    short = [_few(genes[i]) for i in chosen]
     return call_columns(calls[chosen], genome, short) | {"flat": calls["start"][chosen].tolist()}
 
 
@@ -71,6 +82,27 @@ def _segments(segments: Records, genome: Genome) -> dict[str, Any]:
     shown = thinned(segments, genome, MOST_CALLS)
     copies = shown["ratio"].astype(float) * shown["normal_copies"]
     return {"start": shown["start"].tolist(), "end": shown["end"].tolist(), "copies": _finite(copies)}
+
+
+def _alleles(view: SampleView) -> dict[str, Any] | None:
+    if view.result.zygosity.unused:
+        return None
+    track = allele_track(view.sample, view.result, view.snps)
+    longest = np.sort(np.argsort(-sizes(track.segments), kind="stable")[:MOST_CALLS])
+    segments = track.segments[longest]
+    return {
+        "bin": _packed(track.positions // view.genome.bin_size, "<u4"),
+        "fraction": _packed(np.rint(track.fractions * _FRACTION_STEPS)),
+        "steps": _FRACTION_STEPS,
+        "segments": {name: segments[name].tolist() for name in ("start", "end", "minor")}
+        | {"imbalance": _finite(track.imbalances[longest])},
+        "runs": track.runs.tolist(),
+    }
+
+
+def _loh(view: SampleView) -> dict[str, list[Any]]:
+    genes = [",".join(_few(names)) for names in view.loh_genes]
+    return segment_columns(view.loh, view.genome) | {"flat": view.loh["start"].tolist(), "genes": genes}
 
 
 def _page(kind: str, title: str, data: dict[str, Any]) -> bytes:
@@ -109,7 +141,13 @@ def sample_page(view: SampleView) -> bytes:
         "contigs": _contigs(genome),
         "binSize": size,
         "totalCalls": len(result.calls),
-        "calls": _rows(result.calls, genome, view.genes, view.drawn) | {"normal": calls["normal_copies"].tolist()},
+        "calls": _rows(result.calls, genome, view.genes, view.drawn)
+        | {"normal": calls["normal_copies"].tolist()}
+        | minor_column(calls, result.segments),
+        "normalPloidy": model.karyotype.ploidy,
+        "alleles": _alleles(view),
+        "loh": _loh(view),
+        "fits": fit_columns(result.purity),
         "segments": _segments(result.segments, genome),
         "overview": {
             "bin": _packed(middles, "<u4"),

@@ -5,13 +5,12 @@ from typing import Any
 import numpy as np
 
 from cnvscale.arms import arms_of
-from cnvscale.arrays import Flags, Ints, Records, reaching, union
-from cnvscale.contigs import roles_of
+from cnvscale.arrays import Ints, Records, reaching, union
 from cnvscale.genome import Genome
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.segment.summaries import Cover, arm_calls, changed_shares, loh_share, median_copies
-from cnvscale.methods.tumour.inherited import is_inherited
+from cnvscale.output.overall import acquired, on_autosomes
 from cnvscale.output.view import counted, rounded, segment_columns
 from cnvscale.store.contents import Sample, SampleResult
 
@@ -24,18 +23,12 @@ def _cover(names: list[str], flat: Ints, segments: Records, regions: Ints) -> tu
     return [names[i] for i in wanted.tolist()], Cover(new_calls(flat[wanted, 0], flat[wanted, 1]), segments)
 
 
-def _autosomes(genome: Genome, settings: dict[str, Any]) -> Flags:
-    given = (settings.get(name) for name in ("x_contig", "y_contig", "skip_contigs", "autosomes"))
-    return roles_of(genome, *given).autosomes
-
-
 def arm_columns(sample: Sample, result: SampleResult, genome: Genome, regions: Ints) -> dict[str, list[Any]]:
-    karyotype, segments = result.fit.model.karyotype, result.segments
-    segments = segments[~is_inherited(segments, result.purity, has_normal=sample.normal is not None)]
+    karyotype, segments = result.fit.model.karyotype, acquired(sample, result)
     sets = 1.0
     if result.purity.is_tumour:
-        on_autosomes = _autosomes(genome, result.about["settings"])[genome.contig_of(segments["start"])]
-        sets = median_copies(segments[on_autosomes], karyotype.ploidy) / karyotype.ploidy
+        autosomal = segments[on_autosomes(segments, genome, result.about["settings"])]
+        sets = median_copies(autosomal, karyotype.ploidy) / karyotype.ploidy
     names, arms = _cover(*arms_of(genome, karyotype.contig_copies > 0), segments, regions)
     typical, (gained, lost) = arms.typical(), changed_shares(arms, sets)
     columns = segment_columns(typical, genome)

@@ -12,10 +12,22 @@ from cnvscale.methods.segment.tiling import thinned
 from cnvscale.methods.tumour.inherited import is_inherited, without_inherited
 from cnvscale.output.names import cell, file_stem, one_word, provenance
 from cnvscale.output.summaries import arm_columns, gene_columns
-from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, overview_step, segment_columns
+from cnvscale.output.view import (
+    CohortView,
+    SampleView,
+    allele_counts,
+    call_columns,
+    fit_columns,
+    minor_column,
+    overview_step,
+    run_columns,
+    segment_columns,
+)
 
 # GISTIC drops a sample that has more.
 MAX_SEGMENTS = 2500
+# Not every run gives these, and one that does not must not leave an earlier one's.
+OPTIONAL_ENDINGS = ("genes.tsv", "fits.tsv", "roh.bed")
 _TRACK_OPTIONS = 'description="depth ratio" graphType=points viewLimits=0:3 autoScale=off'
 _LEAST_RATIO = 2.0**-5
 _SEG_COLUMNS = ("ID", "chrom", "loc.start", "loc.end", "num.mark", "seg.mean")
@@ -45,6 +57,11 @@ def _bed(columns: dict[str, list[Any]]) -> str:
         for contig, start, end, kind, copies, genes, quality, verdict in zip(*(columns[n] for n in names), strict=True)
         if verdict == "PASS"
     )
+
+
+def _roh_bed(view: SampleView) -> str:
+    columns = run_columns(view.result.zygosity.runs, view.genome, view.regions)
+    return "".join(f"{contig}\t{start}\t{end}\n" for contig, start, end in zip(*columns.values(), strict=True))
 
 
 def _seg(view: SampleView) -> str:
@@ -100,13 +117,17 @@ def sample_files(view: SampleView, genes: Regions | None) -> dict[str, bytes]:
     columns = call_columns(view.result.calls, view.genome, view.genes)
     texts = {
         "cnv.bed": _bed(columns),
-        "cnv.tsv": _by_column(columns),
+        "cnv.tsv": _by_column(columns | minor_column(view.result.calls, view.result.segments)),
         "seg": _seg(view),
     }
     plain = {
         "segments.tsv": segment_columns(view.segments, view.genome),
         "arms.tsv": arm_columns(view.sample, view.result, view.genome, view.regions),
     }
+    if view.result.zygosity.homozygous_share is not None:
+        texts["roh.bed"] = _roh_bed(view)
+    if view.result.purity.fits:
+        plain["fits.tsv"] = fit_columns(view.result.purity)
     if genes:
         plain["genes.tsv"] = gene_columns(genes, view.result.segments, view.genome, view.regions)
     files = {ending: _by_column(each).encode(errors="replace") for ending, each in plain.items()}

@@ -1,6 +1,7 @@
 """VCF 4.2, with the fields of 4.4 declared in it, since htsjdk rejects a 4.4 header."""
 
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,16 @@ from numpy.lib.recfunctions import repack_fields
 
 from cnvscale.arrays import Ints, Records, quotient
 from cnvscale.genome import Genome
-from cnvscale.methods.calls import DISPERSED, GERMLINE, SOMATIC, TANDEM, Filter, Source, is_gain
+from cnvscale.methods.calls import DISPERSED, GERMLINE, SOMATIC, TANDEM, Filter, Source, is_gain, new_calls
 from cnvscale.output.names import provenance, vcf_contig, vcf_value
-from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns
+from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, minor_column, segment_columns
 from cnvscale.storage import scratch_folder
 
 ALT = {
     "DEL": "Deletion",
     "DUP": "Duplication, dispersed or of unknown place",
     "DUP:TANDEM": "Tandem duplication",
+    "CNV": "Copy-neutral loss of heterozygosity",
 }
 FILTERS = {
     Filter.LowQual: "QUAL is under min_quality",
@@ -29,7 +31,7 @@ FILTERS = {
 }
 INFO = {
     "END": ("1", "Integer", "Last base of the event"),
-    "SVTYPE": ("1", "String", "DEL, DUP, or BND for a junction of a dispersed copy"),
+    "SVTYPE": ("1", "String", "DEL, DUP, CNV for copy-neutral LOH, or BND for a junction of a dispersed copy"),
     "SVLEN": (".", "Integer", "Length; negative for a deletion"),
     "SVCLAIM": ("A", "String", "D: the copy number changes; J: the ends are joined; DJ: both"),
     "IMPRECISE": ("0", "Flag", "No read gives both ends to the base"),
@@ -45,6 +47,7 @@ INFO = {
     "PE": ("1", "Integer", "Discordant pairs across a junction"),
     "SC": ("1", "Integer", "Clipped reads that placed an end where no split read did"),
     "AMBIGUOUS": ("1", "Float", "Share of the event in which reads map ambiguously"),
+    "LOH": ("0", "Flag", "Copy-neutral loss of heterozygosity: the normal number of copies, all from one parent"),
     "SOMATIC": ("0", "Flag", "The tumour differs from its matched normal here"),
     "GERMLINE": ("0", "Flag", "Present in the matched normal"),
     "GENES": (".", "String", "Genes that the event touches"),
@@ -59,6 +62,7 @@ FORMAT = {
     "CNF": ("1", "Float", "CN before rounding"),
     "RDR": ("1", "Float", "Raw ratio of observed to expected depth"),
     "CF": ("1", "Float", "Share of the cells that carry the event"),
+    "MCN": ("1", "Integer", "Minor copy number: those of CN that are from the parent who gave fewer"),
     "SR": ("1", "Integer", "In a cohort: the sample's fragments with a split read across the junction"),
     "PE": ("1", "Integer", "In a cohort: the sample's discordant pairs across the junction"),
 }
@@ -100,6 +104,11 @@ def _anchors(calls: Records, genome: Genome) -> Ints:
     return np.column_stack([*inside, on_contig(calls["site"] - 1, other), on_contig(calls["site"], other)])
 
 
+def as_records(loh: Records) -> Records:
+    """Segments as calls, for what asks only where a record lies."""
+    return new_calls(loh["start"], loh["end"])
+
+
 def anchors(calls: Records, genome: Genome) -> Ints:
     """The flat positions whose bases the records need."""
     places = _anchors(calls, genome)
@@ -113,8 +122,20 @@ def genotype(changed: int, normal: int, gain: bool) -> str:
     return "/".join(["0"] * (normal - changed) + ["1"] * changed) or "."
 
 
+def _no_genotype(normal: int) -> str:
+    return "/".join("." * max(normal, 1))
+
+
 def _info(values: dict[str, Any]) -> str:
     return ";".join(key if value is True else f"{key}={value}" for key, value in values.items() if value is not False)
+
+
+def _genes(names: list[str]) -> dict[str, str | bool]:
+    return {"GENES": ",".join(map(vcf_value, names)) or False}
+
+
+def _or_missing(value: float | None) -> str:
+    return "." if value is None else str(value)
 
 
 def _records(
@@ -146,7 +167,7 @@ def _records(
             "INSSITE": dispersed and vcf_value(f"{chrom[3]}:{position[3]}"),
             "INVERTED": dispersed and inverted,
             **extra,
-            "GENES": ",".join(map(vcf_value, view.genes[i])) or False,
+            **_genes(view.genes[i]),
         }
         alt = "<DUP:TANDEM>" if kind == TANDEM else f"<{svtype}>"
         yield (
@@ -166,6 +187,19 @@ def _records(
                 yield flat[here], f"{line}\t{breakend_samples}\n"
 
 
+def _loh_records(view: SampleView) -> Iterator[Record]:
+    genome, columns = view.genome, segment_columns(view.loh, view.genome)
+    places = _anchors(as_records(view.loh), genome)[:, 0]
+    positions = (places - genome.shifts[genome.contig_of(places)] + 1).tolist()
+    for i, (flat, position, event) in enumerate(zip(places.tolist(), positions, view.loh, strict=True)):
+        info = {"END": columns["end"][i], "SVTYPE": "CNV", "SVLEN": columns["end"][i] - position, "IMPRECISE": True}
+        info |= {"SOURCES": Source.ALLELES.name, "LOH": True, "SOMATIC": view.sample.normal is not None}
+        where = f"{vcf_contig(columns['contig'][i])}\t{position}\tLOH{i + 1}\t{view.bases[flat]}\t<CNV>"
+        verdict = f"{_or_missing(columns['quality'][i])}\tPASS\t{_info(info | _genes(view.loh_genes[i]))}"
+        values = f"{_no_genotype(event['copies'])}:{event['copies']}:{event['ratio']:.3f}:{event['fraction']:.2f}:0"
+        yield flat, f"{where}\t{verdict}\tGT:CN:RDR:CF:MCN\t{values}\n"
+
+
 def _files(header: str, records: Iterator[Record], genome: Genome) -> dict[str, bytes]:
     """The bgzipped VCF and its index, by their endings."""
     with scratch_folder() as folder:
@@ -177,19 +211,33 @@ def _files(header: str, records: Iterator[Record], genome: Genome) -> dict[str, 
         return {found.name: found.read_bytes() for found in sorted(folder.iterdir())}
 
 
+def _allele_lines(view: SampleView) -> dict[str, Any]:
+    """Of the header."""
+    measures, zygosity = view.measures, view.result.zygosity
+    lines = {
+        "ploidy": "not_estimable" if measures["ploidy"] is None else f"{measures['ploidy']:g}",
+        "genome_doubled": measures["genome_doubled"] or "unknown",
+        **{name: measures[name] for name in ("loh_share", "subclonal_share", "contamination")},
+        "runners_up": ",".join(":".join(f"{value:g}" for value in fit) for fit in view.result.purity.fits[1:]) or None,
+        "alleles": f"not used: {zygosity.unused}" if zygosity.unused else zygosity.source,
+    }
+    return {f"cnvscale_{name}": value for name, value in lines.items() if value is not None}
+
+
 def sample_files(view: SampleView) -> dict[str, bytes]:
     calls, karyotype, purity = view.result.calls, view.result.fit.model.karyotype, view.result.purity
     sources = call_columns(calls, view.genome, view.genes)["sources"]
+    minors = minor_column(calls, view.result.segments)["minor"]
 
     def own() -> Iterator[tuple[dict[str, Any], str, str]]:
-        for source, call in zip(sources, calls, strict=True):
+        for source, minor, call in zip(sources, minors, calls, strict=True):
             info = {"SOURCES": source, "SR": call["splits"], "PE": call["pairs"], "SC": call["clips"]}
             info["AMBIGUOUS"] = f"{call['ambiguous']:.2f}"
             info |= {"SOMATIC": bool(call["origin"] == SOMATIC), "GERMLINE": bool(call["origin"] == GERMLINE)}
             alleles = genotype(max(int(call["changed_copies"]), 1), int(call["normal_copies"]), bool(is_gain(call)))
             copies = f"{call['copies']}:{call['copy_quality']}:{call['exact_copies']:.2f}"
-            values = f"{alleles}:{copies}:{call['ratio']:.3f}:{call['fraction']:.2f}"
-            yield info, f"GT:CN:CNQ:CNF:RDR:CF\t{values}", f"GT\t{alleles}"
+            values = f"{alleles}:{copies}:{call['ratio']:.3f}:{call['fraction']:.2f}:{_or_missing(minor)}"
+            yield info, f"GT:CN:CNQ:CNF:RDR:CF:MCN\t{values}", f"GT\t{alleles}"
 
     skipped = [view.genome.names[i] for i in np.flatnonzero(karyotype.contig_copies == 0)]
     extra = {
@@ -198,12 +246,13 @@ def sample_files(view: SampleView) -> dict[str, bytes]:
         "cnvscale_purity": "not_estimable" if purity.value is None else f"{purity.value:g}",
         **({} if purity.high is None else {"cnvscale_purity_interval": f"{purity.low:g},{purity.high:g}"}),
         **({} if purity.in_normal is None else {"cnvscale_tumour_in_normal": f"{purity.in_normal:g}"}),
+        **_allele_lines(view),
         "cnvscale_assumed_ploidy": karyotype.ploidy,
         "cnvscale_normal": vcf_value(view.sample.normal or "none"),
         "cnvscale_skipped_contigs": ",".join(map(vcf_contig, skipped)) or "none",
     }
     header = _header(view.genome, view.result.about, [view.sample.name], extra)
-    return _files(header, _records(calls, view.genome, view, own()), view.genome)
+    return _files(header, chain(_records(calls, view.genome, view, own()), _loh_records(view)), view.genome)
 
 
 def cohort_files(view: CohortView) -> dict[str, bytes]:
@@ -215,13 +264,13 @@ def cohort_files(view: CohortView) -> dict[str, bytes]:
             distinct, which = np.unique(repack_fields(view.genotypes[_COHORT_FIELDS][:, i]), return_inverse=True)
             alleles, cells = [], []
             for copies, changed, normal, quality, fraction, splits, pairs in distinct.tolist():
-                alleles.append("/".join("." * max(normal, 1)) if copies < 0 else genotype(changed, normal, gain))
+                alleles.append(_no_genotype(normal) if copies < 0 else genotype(changed, normal, gain))
                 numbers = ".:.:." if copies < 0 else f"{copies}:{quality}:{fraction:.2f}"
                 cells.append(f"{alleles[-1]}:{numbers}:{splits}:{pairs}")
             info = {"AC": int(carried[i]), "AN": int(known[i]), "AF": f"{frequency[i]:.4g}"}
             texts = ("\t".join(np.array(values, object)[which].tolist()) for values in (cells, alleles))
             yield info, f"GT:CN:CNQ:CF:SR:PE\t{next(texts)}", f"GT\t{next(texts)}"
 
-    extra = {"cnvscale_assumed_ploidy": view.about["settings"]["ploidy"]}
+    extra = {"cnvscale_assumed_ploidy": view.ploidy}
     header = _header(view.genome, view.about, view.names, extra)
     return _files(header, _records(view.sites, view.genome, view, own()), view.genome)

@@ -11,7 +11,9 @@ from cnvscale.arrays import Bytes, Floats, Ints, Records, reaching
 from cnvscale.genome import Genome
 from cnvscale.inputs.regions import Regions
 from cnvscale.methods.calls import KINDS, UNKNOWN_MINOR, Filter, Source, is_gain, new_calls, overlapping
+from cnvscale.methods.segment.summaries import minor_of
 from cnvscale.methods.segment.tiling import NO_DATA, is_neutral_loh
+from cnvscale.methods.tumour.purity import Purity
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
 
 LOCUS_POINTS = 60
@@ -45,6 +47,9 @@ class SampleView:
     drawn: Ints  # the calls that have a row in `loci`
     loci: Profile
     reads: Records
+    snps: Records  # some, to draw
+    loh: Records  # the copy-neutral events to report, as segments
+    loh_genes: list[list[str]]
 
     def reported(self, segments: Records) -> Records:
         return segments[reaching(self.regions, segments["start"], segments["end"])]
@@ -57,6 +62,7 @@ class SampleView:
 @dataclass(frozen=True)
 class CohortView:
     names: list[str]
+    ploidy: int  # of normal cells
     genome: Genome
     sites: Records
     genotypes: Records  # samples by sites
@@ -131,6 +137,28 @@ def rounded(values: Floats, digits: int) -> list[float | None]:
 def counted(copies: Ints) -> list[int | None]:
     """A negative number stands for one that is not known."""
     return [None if value < 0 else value for value in copies.tolist()]
+
+
+def minor_column(calls: Records, segments: Records) -> dict[str, list[Any]]:
+    """What a sample's calls have beyond a cohort's sites."""
+    return {"minor": counted(minor_of(calls, segments))}
+
+
+def fit_columns(purity: Purity) -> dict[str, list[Any]]:
+    """The chosen fit, and then its runners-up."""
+    columns = {name: [fit[i] for fit in purity.fits] for i, name in enumerate(("purity", "ploidy", "nats_behind"))}
+    return columns | {"chosen": [i == 0 for i in range(len(purity.fits))]}
+
+
+def run_columns(runs: Ints, genome: Genome, regions: Ints) -> dict[str, list[Any]]:
+    """The runs of homozygosity that reach into the regions."""
+    runs = runs[reaching(regions, runs[:, 0], runs[:, 1])]
+    contig, start, end = genome.locate(new_calls(runs[:, 0], runs[:, 1]))
+    return {
+        "contig": [genome.names[i] for i in contig.tolist()],
+        "start": start.tolist(),
+        "end": np.minimum(end, genome.lengths[contig]).tolist(),
+    }
 
 
 def segment_columns(segments: Records, genome: Genome) -> dict[str, list[Any]]:

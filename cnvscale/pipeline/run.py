@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from distributed import Client
 
+from cnvscale.arrays import Bytes
 from cnvscale.errors import CnvscaleError
 from cnvscale.output import qc
 from cnvscale.pipeline import joint, panels
@@ -16,6 +17,7 @@ from cnvscale.pipeline.call import Caller
 from cnvscale.pipeline.cluster import connect
 from cnvscale.pipeline.fill import fill_store, open_for_writing
 from cnvscale.pipeline.job import Job
+from cnvscale.pipeline.people import same_persons
 from cnvscale.pipeline.prepare import Prepared, prepare
 from cnvscale.pipeline.progress import METADATA_KEY, Progress, log
 from cnvscale.pipeline.runner import Runner
@@ -60,18 +62,25 @@ def _call_and_write(
         | {"alleles": _alleles_text(job)}
         | {name: [redacted(text) for text in texts] for name, texts in options.items() if texts},
     }
+    same = same_persons(runner, called)
     if called:
         # Until the new record is written, old and new outputs lie side by side, and must not read as finished.
         (store.root / "records/run").remove()
     destination = Destination(job.out, store, prepared.fasta, prepared.genes, regions, about)
-    written = runner.each_sample(lambda name: write_sample(runner, destination, called[name]), sorted(called))
+
+    def write(name: str) -> tuple[dict[str, Any], Bytes]:
+        normal = called.get(readers[name].sample.normal or "")
+        return write_sample(runner, destination, called[name], normal, same.get(name))
+
+    written = runner.each_sample(write, sorted(called))
     if not written:
         return None
     measures = qc.with_outliers([measured for measured, _ in written.values()])
     if sites is not None:
         keep, rows = destination.reports(sites.sites), np.isin(sites.names, list(written))
         heatmap = np.array([row for _, row in written.values()])
-        write_cohort(destination, list(written), sites.sites[keep], sites.table[rows][:, keep], measures, heatmap)
+        table = sites.table[rows][:, keep]
+        write_cohort(destination, list(written), caller.ploidy, sites.sites[keep], table, measures, heatmap)
     elif len(readers) + len(runner.failures) > 1:
         remove_cohort(destination)
     genes = {"gene_spans": prepared.genes.flat, "gene_names": prepared.genes.names} if prepared.genes else {}

@@ -8,18 +8,22 @@ import numpy as np
 
 from cnvscale.arrays import Bytes, Flags, Ints, Records, reaching
 from cnvscale.inputs.regions import Regions
+from cnvscale.methods.alleles.snps import NO_SNPS
 from cnvscale.methods.calls import Filter, is_gain
 from cnvscale.methods.events.evidence import ROW
 from cnvscale.methods.normalise.track import Sums
 from cnvscale.methods.segment.tiling import spikes_in, with_depth, without_spikes
 from cnvscale.output import qc, report, tables, vcf
+from cnvscale.output.allele_track import MOST_SNPS
+from cnvscale.output.loh import neutral_loh
 from cnvscale.output.names import file_stem
 from cnvscale.output.view import CohortView, SampleView, genes_of, locus_edges, overview_step
+from cnvscale.pipeline.balance import SnpReader
 from cnvscale.pipeline.joint import Called
 from cnvscale.pipeline.reference import contigs_in
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Measured, concatenate
-from cnvscale.pipeline.views import junction_reads, profile_of
+from cnvscale.pipeline.views import junction_reads, profile_of, snp_source, snps_to_draw
 from cnvscale.reads.fasta import Fasta
 from cnvscale.storage import Location
 from cnvscale.store.contents import Fit, SampleResult
@@ -42,6 +46,10 @@ class Destination:
         """Which calls, sites or segments reach into the regions that were asked for."""
         return reaching(self.regions, rows["start"], rows["end"])
 
+    def loh(self, segments: Records) -> Records:
+        events = neutral_loh(segments, self.store.genome)
+        return events[self.reports(events)]
+
     def bases(self, calls: Records) -> dict[int, str]:
         genome, flat = self.store.genome, vcf.anchors(calls, self.store.genome)
         if self.fasta is None:
@@ -60,10 +68,18 @@ class Drawing:
     segments: Sums
     reads: Records
     bases: dict[int, str]
+    snps: Records
 
 
-def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Ints, Records]) -> Drawing:
-    (destination, called), ((start, stop), drawn, segments) = context, job
+def _snps(source: SnpReader, start: int, stop: int) -> Records:
+    """A group's share of them is that of what was sequenced, which in a slice is little."""
+    tile, sequenced = source.reader.store.genome.tile, source.reader.scan.window_reads > 0
+    share = sequenced[start // tile : -(-stop // tile)].sum() / max(sequenced.sum(), 1)
+    return snps_to_draw(source, start, stop, int(np.ceil(MOST_SNPS * share)))
+
+
+def draw(context: tuple[Destination, Called, SnpReader | None], job: tuple[tuple[int, int], Ints, Records]) -> Drawing:
+    (destination, called, source), ((start, stop), drawn, segments) = context, job
     reader, genome = called.reader, called.reader.store.genome
     grid, loci = genome.grid(start, stop, overview_step(genome)), locus_edges(called.calls[drawn], genome)
     intervals = np.column_stack([np.r_[grid[:-1], loci[:, :-1].ravel()], np.r_[grid[1:], loci[:, 1:].ravel()]])
@@ -74,16 +90,19 @@ def draw(context: tuple[Destination, Called], job: tuple[tuple[int, int], Ints, 
     reads = junction_reads(reader, rows, called.calls[drawn])
     reads["call"] = drawn[reads["call"]]
     bins = called.calls["start"] // genome.bin_size
-    bases = destination.bases(called.calls[(bins >= start) & (bins < stop)])
+    bases = destination.bases(
+        np.r_[called.calls[(bins >= start) & (bins < stop)], vcf.as_records(destination.loh(segments))]
+    )
     cuts = pairwise([0, len(grid) - 1, len(intervals) - len(segments), len(intervals), None])
     overview, at_loci, in_segments, in_spikes = (found.take(slice(*cut)) for cut in cuts)
-    return Drawing(overview, at_loci, without_spikes(segments, in_segments.sums, spikes, in_spikes.sums), reads, bases)
+    sums = without_spikes(segments, in_segments.sums, spikes, in_spikes.sums)
+    return Drawing(overview, at_loci, sums, reads, bases, _snps(source, start, stop) if source else NO_SNPS)
 
 
 def write_files(
-    context: tuple[Destination, Called], job: tuple[Ints, Records, list[Drawing]]
+    context: tuple[Destination, Called], job: tuple[Ints, Records, list[Drawing], list[str] | None]
 ) -> tuple[dict[str, Any], Bytes]:
-    (destination, called), (drawn, segments, parts) = context, job
+    (destination, called), (drawn, segments, parts, same_person) = context, job
     reader, genome, calls = called.reader, destination.store.genome, called.calls
     sample, known = reader.sample, called.analysis.known
     overview = profile_of(concatenate([p.overview for p in parts]), genome.grid(0, genome.bins, overview_step(genome)))
@@ -93,7 +112,8 @@ def write_files(
     result = SampleResult(
         sample.fingerprint, fit, calls, segments, called.purity, known.zygosity, known.otsu, destination.about
     )
-    measures = qc.measures(sample, reader.scan, result, genome, reader.library.insert)
+    measures = qc.measures(sample, reader.scan, result, genome, reader.library.insert, same_person)
+    loh = destination.loh(segments)
     view = SampleView(
         sample,
         genome,
@@ -107,17 +127,22 @@ def write_files(
         drawn,
         loci,
         np.concatenate([part.reads for part in parts]),
+        np.concatenate([part.snps for part in parts]),
+        loh,
+        genes_of(loh, destination.genes),
     )
     files = vcf.sample_files(view) | tables.sample_files(view, destination.genes)
     files |= {"report.html": report.sample_page(view), "qc_mqc.json": qc.multiqc(view)}
-    if "genes.tsv" not in files:
-        (destination.out / f"{file_stem(sample.name)}.genes.tsv").remove()
+    for ending in set(tables.OPTIONAL_ENDINGS) - set(files):
+        (destination.out / f"{file_stem(sample.name)}.{ending}").remove()
     destination.out.write_all({f"{file_stem(sample.name)}.{ending}": data for ending, data in files.items()})
     destination.store.put(f"results/{sample.row}", result)
     return measures, report.heatmap_row(view)
 
 
-def write_sample(runner: Runner, destination: Destination, called: Called) -> tuple[dict[str, Any], Bytes]:
+def write_sample(
+    runner: Runner, destination: Destination, called: Called, normal: Called | None, same_person: list[str] | None
+) -> tuple[dict[str, Any], Bytes]:
     """Gives its QC measures, and its row of the cohort's heatmap."""
     genome, name = destination.store.genome, called.reader.sample.name
     segments, calls = called.segments, called.calls
@@ -128,8 +153,10 @@ def write_sample(runner: Runner, destination: Destination, called: Called) -> tu
         return slice(*np.searchsorted(rows["start"] // genome.bin_size, group))
 
     jobs = [(g, drawn[inside(called.calls[drawn], g)], segments[inside(segments, g)]) for g in genome.groups(SPAN)]
-    parts = runner.map("draw", draw, (destination, called), jobs, name)
-    written = runner.one("write", write_files, (destination, called), (drawn, segments, parts), name)
+    theirs = (normal.reader, normal.analysis.known.zygosity) if normal else None
+    source = snp_source(called.reader, called.analysis.known.zygosity, theirs)
+    parts = runner.map("draw", draw, (destination, called, source), jobs, name)
+    written = runner.one("write", write_files, (destination, called), (drawn, segments, parts, same_person), name)
     runner.progress.advance(name, "done")
     return written
 
@@ -137,6 +164,7 @@ def write_sample(runner: Runner, destination: Destination, called: Called) -> tu
 def write_cohort(
     destination: Destination,
     names: list[str],
+    ploidy: int,
     sites: Records,
     table: Records,
     measures: list[dict[str, Any]],
@@ -145,6 +173,7 @@ def write_cohort(
     genome = destination.store.genome
     view = CohortView(
         names,
+        ploidy,
         genome,
         sites,
         table,

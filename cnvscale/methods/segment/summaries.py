@@ -16,8 +16,10 @@ from cnvscale.arrays import (
 )
 from cnvscale.methods.calls import UNKNOWN_MINOR, overlapping, sizes
 from cnvscale.methods.segment.tiling import NO_DATA, no_data_segments
+from cnvscale.methods.tumour.changes import LARGE_BASES
 
 _LEAST_DATA = 0.1  # of an arm, for a call; the scraps of an acrocentric short arm are less
+_ROUNDING = 0.001  # of a purity, as it is kept
 
 
 class Cover:
@@ -101,3 +103,35 @@ def loh_share(arms: Cover) -> Floats:
 def arm_calls(arms: Cover, gained: Floats, lost: Floats) -> Floats:
     """1 where most of an arm is gained, -1 where most is lost, and else 0. NaN where too little has data."""
     return np.where(arms.data_share >= _LEAST_DATA, (gained > 0.5).astype(float) - (lost > 0.5), np.nan)
+
+
+def doubled_share(cover: Cover) -> Floats:
+    """The share with two copies or more from one parent, of what the alleles tell."""
+    major = cover.pieces["copies"] - cover.pieces["minor"]
+    return cover.mean(np.where(cover.pieces["minor"] == UNKNOWN_MINOR, np.nan, major >= 2))
+
+
+def has_odd_copies(segments: Records) -> bool:
+    """Of either parent's chromosome, and over more than short calls cover."""
+    known = segments[segments["minor"] != UNKNOWN_MINOR]
+    return bool(sizes(known) @ ((known["copies"] | known["minor"]) % 2) >= LARGE_BASES)
+
+
+def is_subclonal(segments: Records, purity: float) -> Flags:
+    fewer: Flags = segments["fraction"] < purity - _ROUNDING
+    return fewer
+
+
+def tumour_copies(segments: Records, purity: float) -> Floats:
+    """The mean of all tumour cells. Only depth tells the copies of those outside a subclone."""
+    by_depth = segments["normal_copies"] * (1 + (segments["ratio"] - 1) / purity)
+    return np.where(is_subclonal(segments, purity), by_depth.clip(0), segments["copies"])
+
+
+def minor_of(calls: Records, segments: Records) -> Ints:
+    """That of the segment with a call's copies which overlaps it most."""
+    call, segment, bases = overlapping(calls, segments)
+    alike = np.flatnonzero(calls["copies"][call] == segments["copies"][segment])
+    best, minor = alike[best_of_each(call[alike], -bases[alike])], np.full(len(calls), UNKNOWN_MINOR)
+    minor[call[best]] = segments["minor"][segment[best]]
+    return minor

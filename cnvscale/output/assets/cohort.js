@@ -67,9 +67,10 @@ siteTable.show(sites);
 const link = (row) => element("a", row.sample, { href: `./${encodeURIComponent(data.links[row.index])}` });
 pagedTable($("samples"), [
   ["Sample", (row) => row.sample, link],
-  ...["coverage", "sex", "purity", "median_insert", "duplicate_share", "noise", "deletions", "duplications", "altered_share"]
+  ...["coverage", "sex", "purity", "ploidy", "contamination", "median_insert", "duplicate_share", "noise", "deletions", "duplications", "altered_share"]
     .map((name) => [data.titles[name], (row) => row[name], (row) => measure(name, row[name])]),
   ["Outlier in", (row) => row.outlier],
+  [data.titles.note, (row) => row.note],
 ], { size: 25, classOf: (row) => (row.outlier ? "outlier" : "") }).show([...outliers, ...samples.filter((row) => !row.outlier)]);
 $("outliers").textContent = outliers.length ? `QC outliers come first: ${outliers.length} of ${samples.length}.` : "No sample is a QC outlier.";
 if (data.totalSites > sites.length) $("cut").textContent = `The ${number(sites.length)} commonest of ${number(data.totalSites)} sites; the VCF has all.`;

@@ -2,6 +2,7 @@
 const data = JSON.parse(document.getElementById("data").textContent);
 const $ = (id) => document.getElementById(id);
 const LOSS = "#0072b2", GAIN = "#d55e00", SPLIT = "#009e73", PAIR = "#cc79a7", DOT = "#7d8894", INK = "#1c2430", RULE = "#e3e7ec";
+const LOH = "#e69f00", RUN = "#f9e7bf";
 const UNKNOWN = 255;
 
 // Users' text only ever enters the page as text nodes.
@@ -23,7 +24,7 @@ const colourOf = (row) => (row.type === "DUP" ? GAIN : LOSS);
 const placeOf = (row) => `${row.contig}:${number(row.start + 1)}-${number(row.end)}`;
 
 function measure(name, value) {
-  if (name.endsWith("_share")) return percent(value);
+  if (name.endsWith("_share") || name === "contamination") return percent(value);
   if (name === "smallest_event") return bases(value);
   if (name === "coverage" && value != null) return `${+value.toPrecision(3)}x`;
   return typeof value === "string" ? value : number(value);
@@ -31,7 +32,7 @@ function measure(name, value) {
 
 function rowsOf(columns) {
   const names = Object.keys(columns);
-  return columns.start.map((_, index) => Object.fromEntries([["index", index], ...names.map((n) => [n, columns[n][index]])]));
+  return columns[names[0]].map((_, index) => Object.fromEntries([["index", index], ...names.map((n) => [n, columns[n][index]])]));
 }
 
 function tiles(pairs) {
@@ -112,11 +113,11 @@ function genomeAxis(c) {
 }
 
 // A table that sorts by any column and shows a page at a time. A column is [title, value, text].
-function pagedTable(holder, columns, { size = 15, onChoose, classOf = () => "" } = {}) {
+function pagedTable(holder, columns, { size = 15, paged = true, onChoose, classOf = () => "" } = {}) {
   const table = holder.appendChild(element("div", "", { className: "scroll" })).appendChild(element("table"));
   const head = table.createTHead().insertRow(), body = table.createTBody();
   const [back, where, forward] = [element("button", "Previous"), element("span"), element("button", "Next")];
-  holder.appendChild(element("div", "", { className: "bar" })).append(back, where, forward);
+  if (paged) holder.appendChild(element("div", "", { className: "bar" })).append(back, where, forward);
   let rows = [], page = 0, order = null, sign = 1, chosen = null;
   const heads = columns.map(([title, value], i) => {
     const cell = head.appendChild(element("th", title, { tabIndex: 0 }));
@@ -162,12 +163,11 @@ function pagedTable(holder, columns, { size = 15, onChoose, classOf = () => "" }
 }
 
 const typeCell = (row) => element("span", row.type, { className: `key ${row.type === "DUP" ? "gain" : "loss"}` });
-const EVENT_COLUMNS = [
+const PLACE_COLUMNS = [
   ["Position", (row) => row.flat, placeOf],
   ["Size", (row) => row.end - row.start, (row) => bases(row.end - row.start)],
-  ["Type", (row) => row.type, typeCell],
-  ["Kind", (row) => row.kind],
 ];
+const EVENT_COLUMNS = [...PLACE_COLUMNS, ["Type", (row) => row.type, typeCell], ["Kind", (row) => row.kind]];
 const matchesSearch = (row) => `${row.contig} ${row.type} ${row.kind} ${row.genes}`.toLowerCase().includes($("search").value.trim().toLowerCase());
 
 document.querySelector("footer").textContent = `${data.about.source}. Reference: ${data.about.reference}. Settings: ${data.about.cnvscale_settings}`;

@@ -3,6 +3,8 @@ const calls = rowsOf(data.calls), m = data.measures;
 const overview = { bin: unpack(data.overview.bin, Uint32Array), ratio: unpack(data.overview.ratio), normal: unpack(data.overview.normal) };
 const loci = { steps: unpack(data.loci.steps, Uint32Array), ratio: unpack(data.loci.ratio), mapq: unpack(data.loci.mapq) };
 const reads = { ends: unpack(data.reads.ends, Int32Array), kind: unpack(data.reads.kind) };
+const snps = data.alleles && { bin: unpack(data.alleles.bin, Uint32Array), fraction: unpack(data.alleles.fraction) };
+const balance = snps ? rowsOf(data.alleles.segments) : [], loh = rowsOf(data.loh), fits = rowsOf(data.fits);
 const WHOLE = [0, Math.max(...data.contigs.end)];
 let view = WHOLE, shown = [], chosen = null, genome = null;
 
@@ -29,10 +31,28 @@ function drawLocusDepth(c, call) {
   }
 }
 
+function drawAlleles() {
+  const c = chart($("alleles"), 210, view, [-0.04, 1.04]);
+  for (const [start, end] of data.alleles.runs) c.box(c.x(start), c.top, c.x(end), c.floor, RUN);
+  genomeAxis(c.yAxis("Allele fraction", [0, 0.5, 1]));
+  const [first, last] = view.map((at) => snps.bin.filter((bin) => bin * data.binSize < at).length);
+  const crowded = last - first > 3000, dot = crowded ? 0.9 : 1.5;
+  c.pen.globalAlpha = crowded ? 0.45 : 1;
+  for (let i = first; i < last; i++) {
+    const x = c.x((snps.bin[i] + 0.5) * data.binSize), y = c.y(snps.fraction[i] / data.alleles.steps);
+    c.box(x - dot, y - dot, x + dot, y + dot, DOT);
+  }
+  c.pen.globalAlpha = 1;
+  for (const { start, end, minor, imbalance } of balance) {
+    const half = minor ? 1 : 2;
+    for (const y of [c.y(0.5 - imbalance), c.y(0.5 + imbalance)]) c.box(c.x(start), y - half, c.x(end), y + half, minor ? INK : LOH);
+  }
+}
+
 function drawGenome() {
   const inView = shown.filter((call) => call.flat < view[1] && stopOf(call) > view[0]);
   const highest = inView.reduce((most, call) => Math.max(most, levelOf(call)), 0);
-  const top = Math.max(2 * m.ploidy + 0.5, Math.min(1.15 * highest, view[1] - view[0] > 5e6 ? 5 * m.ploidy : Infinity));
+  const top = Math.max(2 * data.normalPloidy + 0.5, Math.min(1.15 * highest, view[1] - view[0] > 5e6 ? 5 * data.normalPloidy : Infinity));
   const c = (genome = chart($("genome"), 290, view, [-0.15, top]).yAxis("Copies per cell", ticks(0, top, 6, 1)));
   genomeAxis(c);
   const near = chosen && view[1] - view[0] <= 1.01 * (edgesOf(chosen)[POINTS] - edgesOf(chosen)[0]) && inView.includes(chosen);
@@ -54,7 +74,12 @@ function drawGenome() {
     const from = Math.max(data.segments.start[i], view[0]), to = Math.min(data.segments.end[i], view[1]);
     if (from < to) c.box(c.x(from), c.y(copies) - 0.75, c.x(to), c.y(copies) + 0.75, INK);
   });
+  for (const event of loh) {
+    const y = c.y(event.depth_ratio * event.normal_copies);
+    c.box(c.x(event.flat), y - 2, c.x(stopOf(event)), y + 2, LOH);
+  }
   inView.forEach((call) => drawCall(c, call));
+  if (snps) drawAlleles();
   $("genome").dataset.view = view.map(Math.round).join("-");
 }
 
@@ -139,12 +164,23 @@ function filter() {
 const column = (title, name) => [title, (call) => call[name]];
 const focus = (call) => (choose(call), zoom(edgesOf(call)[0], edgesOf(call)[POINTS]));
 const table = pagedTable($("calls"), [
-  ...EVENT_COLUMNS, column("Copies", "copy_number"), column("Depth ratio", "depth_ratio"), column("Cell fraction", "cell_fraction"),
+  ...EVENT_COLUMNS, column("Copies", "copy_number"), ...(snps ? [column("Minor copies", "minor")] : []),
+  column("Depth ratio", "depth_ratio"), column("Cell fraction", "cell_fraction"),
   column("QUAL", "quality"), column("Filter", "filter"), column("Split reads", "split_reads"), column("Pairs", "pairs"),
   ...(data.normal ? [column("Origin", "origin")] : []), column("Genes", "genes"),
 ], { size: 10, onChoose: focus });
 
-$("genome").onmousedown = (down) => {
+pagedTable($("loh"), [...PLACE_COLUMNS, column("Cell fraction", "cell_fraction"), column("QUAL", "quality"), column("Genes", "genes")], {
+  size: 5,
+  onChoose: (event) => zoom(1.5 * event.flat - 0.5 * stopOf(event), 1.5 * stopOf(event) - 0.5 * event.flat),
+}).show(loh);
+pagedTable($("fits"), [
+  ["Fit", (fit) => (fit.chosen ? "chosen" : "runner-up")], column("Purity", "purity"), column("Ploidy", "ploidy"), column("Nats behind the best", "nats_behind"),
+], { paged: false, classOf: (fit) => (fit.chosen ? "chosen" : "") }).show(fits);
+const parts = { "allele-track": snps, "loh-key": snps, "run-key": data.alleles?.runs.length, "loh-section": loh.length, "fit-section": fits.length };
+for (const [id, filled] of Object.entries(parts)) $(id).hidden = !filled;
+
+$("genome").onmousedown = $("alleles").onmousedown = (down) => {
   const left = $("genome").getBoundingClientRect().left, from = down.clientX - left;
   window.onmousemove = (move) => {
     drawGenome();
@@ -154,6 +190,7 @@ $("genome").onmousedown = (down) => {
     window.onmousemove = window.onmouseup = null;
     const to = up.clientX - left;
     if (Math.abs(to - from) > 4) return zoom(genome.at(Math.min(from, to)), genome.at(Math.max(from, to)));
+    if (down.target !== $("genome")) return drawGenome();
     const distance = (call) => Math.hypot(Math.max(genome.x(call.flat) - to, to - genome.x(stopOf(call)), 0), genome.y(levelOf(call)) - down.offsetY);
     const nearest = shown.filter((call) => distance(call) < 12).sort((a, b) => distance(a) - distance(b))[0];
     nearest ? focus(nearest) : drawGenome();
@@ -171,7 +208,10 @@ $("goto").onchange = () => {
 for (const id of ["search", "type", "least", "passing"]) $(id).oninput = filter;
 window.onresize = () => (drawGenome(), drawDetail(), drawQuality());
 
-tiles(["coverage", "sex", "purity", "ploidy", "deletions", "duplications", "altered_share", "noise", "median_insert", "duplicate_share", "clipped_share", "smallest_event"]
+const ofTumour = m.tumour === "yes" ? ["genome_doubled", "subclonal_share"] : [];
+const ofAlleles = ["loh_share", "homozygous_share", "heterozygous_sites", "contamination"].filter((name) => m[name] != null);
+tiles(["coverage", "sex", "purity", "ploidy", ...ofTumour, "deletions", "duplications", "altered_share", "alleles", ...ofAlleles,
+  "noise", "median_insert", "duplicate_share", "clipped_share", "smallest_event"]
   .map((name) => [data.titles[name].replace(", bp", ""), measure(name, m[name])]));
 $("notes").textContent = (m.note ? `Note: ${m.note}. ` : "") + (data.normal ? `Matched normal: ${data.normal}. ` : "") +
   (data.skipped.length ? `Skipped contigs (${m.skipped_contigs}): ${data.skipped.join(", ")}${m.skipped_contigs > data.skipped.length ? " and others" : ""}.` : "");
