@@ -293,7 +293,10 @@ class Results:
     def _allele_track(self, reader: Reader, result: SampleResult, start: int, stop: int) -> AlleleTrack | None:
         normal = self._reader(reader.sample.normal) if reader.sample.normal in self._samples else None
         source = views.snp_source(reader, result.zygosity, normal and (normal[0], normal[1].zygosity))
-        return source and allele_track(reader.sample, result, views.snps_to_draw(source, start, stop, MOST_SNPS))
+        if source is None:
+            return None
+        snps = views.snps_to_draw(source, start, stop, MOST_SNPS)
+        return allele_track(reader.sample, result, snps, self._store.genome)
 
     def plot(self, region: str | None = None, samples: str | Iterable[str] | None = None, path: Texts = ()) -> "Figure":
         """The genome, a contig, or a locus with its flanks. Saved as PNG, SVG or PDF if a path is given."""

@@ -7,6 +7,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 from services import process
 from support import COMMAND, EVENTS, free_port, make_sample, program
+from tumours import write_pair
 
 NAME = "</script><img src=x onerror=alert(1)>"
 
@@ -57,6 +58,7 @@ def pixels(page, canvas, colour):
 
 
 LOSS, GAIN, SPLIT, GREY = [0, 114, 178], [213, 94, 0], [0, 158, 115], [125, 136, 148]
+LOH = [230, 159, 0]
 
 
 def test_the_cohort_report_leads_to_a_samples(page, out):
@@ -100,6 +102,29 @@ def test_a_report_with_no_calls(page, out):
     page.goto((out / "s0.report.html").as_uri())
     expect(page.locator("body")).to_have_attribute("data-ready", "true")
     expect(page.locator("#calls")).to_contain_text("None")
+    expect(page.locator("#alleles")).to_be_hidden()
+
+
+def test_a_tumours_report_shows_alleles_fits_and_loh(page, call, tmp_path):
+    lengths = {f"chr{i}": 50_000_000 for i in range(1, 7)}
+    karyotype = [("chr1", 0, 50_000_000, 1, 0), ("chr2", 0, 20_000_000, 2, 0), ("chr3", 0, 50_000_000, 2, 1)]
+    made = write_pair(tmp_path, karyotype, 0.6, lengths=lengths, density=0.05)
+    call(made.tumour, normal=made.normal, alleles=made.vcf, out=tmp_path)
+    page.goto((tmp_path / "tumour.report.html").as_uri())
+    assert min(pixels(page, "alleles", GREY), pixels(page, "alleles", LOH), pixels(page, "genome", LOH)) > 100
+    expect(page.locator("#fits tr.chosen")).to_have_text(re.compile(r"chosen0\.(59|6)"))
+    expect(page.locator("#tiles")).to_contain_text("noGenome doubled")
+    page.locator("#loh tbody tr").click()
+    start, end = map(int, page.get_attribute("#genome", "data-view").split("-"))
+    assert (start, end) == pytest.approx((40e6, 80e6), abs=1e6)
+    page.fill("#goto", "chr5")
+    page.press("#goto", "Enter")
+    assert pixels(page, "alleles", LOH) == 0
+
+    page.goto((tmp_path / "normal.report.html").as_uri())
+    expect(page.locator("#alleles")).to_be_visible()
+    expect(page.locator("#fit-section")).to_be_hidden()
+    expect(page.locator("#loh-section")).to_be_hidden()
 
 
 def test_the_dashboard_during_a_run(page, clean, tmp_path):

@@ -100,6 +100,9 @@ def test_the_examples_run(tmp_path):
             ).stdout
     found = re.findall(r"(?m)^(chr\S+) +(\w+) +(\d) +\1 +\2 +\3$", printed)
     assert len(found) == 8 and re.search(r"inversion +2 +no call", printed) and "nothing" not in printed
+    assert len(re.findall(r"(?m)^chr\S+ +(\d\+\d) +\1$", printed)) == 10
+    assert re.search(r"purity +0\.6 +0\.(5[89]|6[01]?)\d*\nploidy +3\.8 +3\.[78]", printed)
+    assert re.search(r"(?m)^tumour +(19|20)\.\d+ .* scan +yes ", printed), "the coverage is that of all its copies"
     assert "chr1\t150000\t158000\tDEL:CN1:DEMO1" in printed
     assert re.search(r"chr2\t630000\t650000\t\tdemo\t5\t.*\nchrX\t0\t100000\t\tdemo\t1\t", printed)
     assert re.search(r"(?m)^0\.(49|50)\d*$", printed)

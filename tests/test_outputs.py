@@ -144,7 +144,7 @@ def test_the_depth_track_is_fixed_step_wig(clean):
 
 def test_every_output_says_how_it_was_made(clean, pair):
     pair.results.plot("chr1", path=[pair.out / f"x.{kind}" for kind in ("png", "svg", "pdf")])
-    plain = ".tbi", ".segments.tsv", ".arms.tsv", ".genes.tsv", "cohort.seg"
+    plain = ".tbi", ".segments.tsv", ".arms.tsv", ".genes.tsv", ".fits.tsv", "cohort.seg"
     for path in pair.out.glob("*.*"):
         if path.is_file() and not path.name.endswith(plain):
             data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()

@@ -4,10 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Floats, Ints, Records
+from cnvscale.arrays import Floats, Ints, Records, run_starts
+from cnvscale.genome import Genome
 from cnvscale.methods.alleles.shares import depth_of
 from cnvscale.methods.alleles.states import mixed
 from cnvscale.methods.segment.summaries import is_subclonal
+from cnvscale.methods.segment.tiling import NO_DATA, STATE, joined
 from cnvscale.output.overall import acquired
 from cnvscale.store.contents import Sample, SampleResult
 
@@ -23,8 +25,10 @@ class AlleleTrack:
     runs: Ints  # flat intervals of homozygosity
 
 
-def allele_track(sample: Sample, result: SampleResult, snps: Records) -> AlleleTrack:
+def allele_track(sample: Sample, result: SampleResult, snps: Records, genome: Genome) -> AlleleTrack:
     segments, purity = acquired(sample, result), result.purity.value or 1
+    segments = segments[segments["copies"] != NO_DATA]
+    segments = joined(segments, run_starts(genome.contig_of(segments["start"]), *(segments[name] for name in STATE)))
     segments = segments[(segments["normal_copies"] == 2) & (segments["minor"] >= 0) & (segments["copies"] > 0)]
     minor, cells = segments["minor"], segments["fraction"]
     ratio, imbalances = mixed(segments["copies"] - minor, minor, cells, 2)

@@ -87,7 +87,7 @@ def _segments(segments: Records, genome: Genome) -> dict[str, Any]:
 def _alleles(view: SampleView) -> dict[str, Any] | None:
     if view.result.zygosity.unused:
         return None
-    track = allele_track(view.sample, view.result, view.snps)
+    track = allele_track(view.sample, view.result, view.snps, view.genome)
     longest = np.sort(np.argsort(-sizes(track.segments), kind="stable")[:MOST_CALLS])
     segments = track.segments[longest]
     return {
