@@ -19,6 +19,7 @@ from cnvscale.output.allele_track import MOST_SNPS, AlleleTrack, allele_track
 from cnvscale.output.summaries import arm_columns, gene_columns
 from cnvscale.output.view import call_columns, fit_columns, genes_of, minor_column, run_columns, segment_columns
 from cnvscale.pipeline import views
+from cnvscale.pipeline.balance import snps_used
 from cnvscale.pipeline.tracks import Reader
 from cnvscale.storage import Location
 from cnvscale.store.alleles import SampleAlleles
@@ -292,7 +293,7 @@ class Results:
 
     def _allele_track(self, reader: Reader, result: SampleResult, start: int, stop: int) -> AlleleTrack | None:
         normal = self._reader(reader.sample.normal) if reader.sample.normal in self._samples else None
-        source = views.snp_source(reader, result.zygosity, normal and (normal[0], normal[1].zygosity))
+        source = snps_used(reader, result.zygosity, normal[0] if normal else None)
         if source is None:
             return None
         snps = views.snps_to_draw(source, start, stop, MOST_SNPS)

@@ -270,7 +270,7 @@ def test_a_file_gives_its_snvs(call, small, tmp_path, monkeypatch, kind):
     assert snps_of(results) == OF_A
     assert snps_of(results, "b") == [(9, 3, 4, 0), (29, 1, 3, 11), (249_999, 65_535, 32_767, 0), (300_006, 1, 2, 0)]
     assert reader_of(results).allele_source == "file" and reader_of(results).mismatches(0, 5) is None
-    assert results.alleles("chr1:30-79", "a").to_numpy().tolist() == [["a", "chr1", 29, 5, 7]]
+    assert results.alleles("chr1:30-79", "a").to_numpy().tolist() == [["a", "chr1", 29, 5, 7, True]]
 
 
 @pytest.mark.parametrize("kind", ["z", "b"])
@@ -332,7 +332,7 @@ def test_a_file_that_is_cut_short_or_runs_past_a_contig_is_refused(call, small, 
 def test_a_real_file_is_read(call):
     folder = SHARED / "tumours/facets-stomach"
     table = call(folder / "normal.tsv.gz", alleles=folder / "snps.vcf.gz").alleles()
-    assert len(table) > 12_000 and table.iloc[0].tolist() == ["normal", "1", 69_423, 170, 117]
+    assert len(table) > 12_000 and table.iloc[0].tolist() == ["normal", "1", 69_423, 170, 117, True]
 
 
 def test_the_options():

@@ -9,7 +9,7 @@ from cnvscale.methods.alleles import shares
 from cnvscale.methods.alleles.balance import block_costs
 from cnvscale.methods.alleles.identity import drawn
 from cnvscale.methods.alleles.shares import SnpModel
-from cnvscale.methods.alleles.zygosity import Alleles
+from cnvscale.methods.alleles.zygosity import Alleles, Zygosity
 from cnvscale.methods.segment.windows import windows_of
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Reader, spans
@@ -32,6 +32,11 @@ class SnpReader(NamedTuple):
             kept &= np.isin(snps["at"], theirs["at"][shares.is_heterozygous(theirs)], assume_unique=True)
         found: Records = snps[kept]
         return found
+
+
+def snps_used(reader: Reader, zygosity: Zygosity, normal: Reader | None) -> SnpReader | None:
+    """Those that a sample was called with; none if it fell back to depth."""
+    return None if zygosity.unused else SnpReader(reader, normal if zygosity.by_normal else None)
 
 
 def _draw(context: tuple[SnpReader, Flags], span: tuple[int, int]) -> Records:
@@ -73,4 +78,4 @@ def gather(runner: Runner, own: Records, source: SnpReader, contigs: Flags, size
     costs, sites = zip(
         *runner.map("balance", _costs, (source, model, size), spans(reader.store.genome.bins), name), strict=True
     )
-    return Alleles(reader.allele_source, own, model, np.concatenate(costs), sum(sites))
+    return Alleles(reader.allele_source, own, model, np.concatenate(costs), sum(sites), source.normal is not None)

@@ -3,10 +3,9 @@
 import numpy as np
 
 from cnvscale.arrays import Ints, Records, quotient, spread
-from cnvscale.methods.alleles.identity import drawn, same_person
+from cnvscale.methods.alleles.identity import drawn
 from cnvscale.methods.alleles.shares import depth_of
 from cnvscale.methods.alleles.snps import NO_SNPS, least_alt
-from cnvscale.methods.alleles.zygosity import Zygosity
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.events.evidence import CLIP, PAIR
 from cnvscale.methods.normalise.model import Model
@@ -67,15 +66,6 @@ def locus_reads(reader: Reader, calls: Records, start: int, stop: int) -> Record
     )
     found["call"] = 0
     return np.unique(found)
-
-
-def snp_source(reader: Reader, zygosity: Zygosity, normal: tuple[Reader, Zygosity] | None) -> SnpReader | None:
-    """The SNPs that the sample was called with; none if it fell back to depth."""
-    if zygosity.unused:
-        return None
-    if normal and not normal[1].unused and same_person(zygosity.sketch, normal[1].sketch) is not False:
-        return SnpReader(reader, normal[0])
-    return SnpReader(reader)
 
 
 def snps_to_draw(source: SnpReader, start: int, stop: int, most: int) -> Records:

@@ -18,12 +18,12 @@ from cnvscale.output.allele_track import MOST_SNPS
 from cnvscale.output.loh import neutral_loh
 from cnvscale.output.names import file_stem
 from cnvscale.output.view import CohortView, SampleView, genes_of, locus_edges, overview_step
-from cnvscale.pipeline.balance import SnpReader
+from cnvscale.pipeline.balance import SnpReader, snps_used
 from cnvscale.pipeline.joint import Called
 from cnvscale.pipeline.reference import contigs_in
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Measured, concatenate
-from cnvscale.pipeline.views import junction_reads, profile_of, snp_source, snps_to_draw
+from cnvscale.pipeline.views import junction_reads, profile_of, snps_to_draw
 from cnvscale.reads.fasta import Fasta
 from cnvscale.storage import Location
 from cnvscale.store.contents import Fit, SampleResult
@@ -153,8 +153,7 @@ def write_sample(
         return slice(*np.searchsorted(rows["start"] // genome.bin_size, group))
 
     jobs = [(g, drawn[inside(called.calls[drawn], g)], segments[inside(segments, g)]) for g in genome.groups(SPAN)]
-    theirs = (normal.reader, normal.analysis.known.zygosity) if normal else None
-    source = snp_source(called.reader, called.analysis.known.zygosity, theirs)
+    source = snps_used(called.reader, called.analysis.known.zygosity, normal.reader if normal else None)
     parts = runner.map("draw", draw, (destination, called, source), jobs, name)
     written = runner.one("write", write_files, (destination, called), (drawn, segments, parts, same_person), name)
     runner.progress.advance(name, "done")

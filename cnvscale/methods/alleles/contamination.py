@@ -42,4 +42,4 @@ def contamination(snps: Records) -> float | None:
         fits = counts.sites @ np.log(weights[0] * homozygous + (others @ weights[1:])[:, None])
         best = int((fits.reshape(len(_SHARES), -1) - surprise).argmax())
         kinds[:, 0] = homozygous[:, best]
-    return round(float(_SHARES[best // len(_HAS_REFERENCE)]), 3)
+    return float(_SHARES[best // len(_HAS_REFERENCE)])

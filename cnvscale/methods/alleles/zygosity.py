@@ -36,6 +36,7 @@ class Alleles:
     model: SnpModel
     costs: Floats  # by block and imbalance
     sites: int  # that went into the blocks
+    by_normal: bool  # only those count that are heterozygous in the matched normal
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Zygosity:
     unused: str = "there are no allele counts"  # why the sample falls back to depth; empty if it does not
     heterozygous: int | None = None
     contamination: float | None = None
+    by_normal: bool = False
     is_triploid: bool = False
     runs: Ints = field(default_factory=NO_INTERVALS.copy)  # flat intervals of homozygosity
     homozygous_share: float | None = None  # of the autosomes
@@ -78,6 +80,12 @@ def _too_few(alleles: Alleles, heterozygous: int, bases: float) -> str:
     return "too few heterozygous sites" * (heterozygous < least or alleles.model.heterozygous < _LEAST_HETEROZYGOUS)
 
 
+def _strangers_share(snps: Records, both_parents: Flags) -> float | None:
+    """A stranger's depth is even, so his share is lower where a tumour has more copies."""
+    share, depth = contamination(snps[both_parents]), depth_of(snps)
+    return None if share is None else round(share * float(depth[both_parents].mean() / depth.mean()), 3)
+
+
 def assess(
     alleles: Alleles | None,
     genome: Genome,
@@ -98,7 +106,9 @@ def assess(
         return by_depth(Zygosity())
     heterozygous = round(alleles.sites * alleles.model.heterozygous)
     unused = _too_few(alleles, heterozygous, bases) if ploidy == 2 else "the sample is not diploid"
-    found = Zygosity(alleles.source, unused, heterozygous, sketch=drawn(alleles.drawn, SKETCH_SNPS))
+    found = Zygosity(
+        alleles.source, unused, heterozygous, by_normal=alleles.by_normal, sketch=drawn(alleles.drawn, SKETCH_SNPS)
+    )
     if unused:
         return by_depth(found)
     opens = np.diff(contigs, prepend=-1) > 0
@@ -107,7 +117,7 @@ def assess(
     imbalance = peaks_of(np.add.reduceat(alleles.costs, heads, dtype=np.float64)).imbalance[labels]
 
     block = np.searchsorted(edges, alleles.drawn["at"] // genome.bin_size, side="right") - 1
-    share = contamination(alleles.drawn[imbalance[block] < _BOTH_PARENTS])
+    share = _strangers_share(alleles.drawn, imbalance[block] < _BOTH_PARENTS)
     if (share or 0) > _MOST_CONTAMINATION:
         return by_depth(replace(found, contamination=share, unused="the sample is a mixture of people"))
     telling = autosomes[contigs] & (alleles.costs[:, -1] > 0)

@@ -137,6 +137,9 @@ def follow_alleles(
     states, runs = find_mosaics(blocks)
     starts, ends = (bins * genome.bin_size for bins in (blocks.starts, blocks.stops))
     zygosity = with_runs(zygosity, runs, starts, ends, genome, roles.autosomes)
+    # Both copies of such a chromosome may be one parent's.
+    is_disomy = np.isin(np.array(genome.names, object)[genome.contig_of(states["start"])], zygosity.disomies)
+    states["minor"][is_disomy] = UNKNOWN_MINOR
     mosaic = _as_levels(states, blocks, 1.0)
     levels = _overlaid(found.levels, mosaic[mosaic["altered"]])
     return Joint(levels, states, 1.0, found.noise, None, zygosity, blocks.balance.floor)

@@ -52,7 +52,7 @@ def _paint_states(segments: Records, states: Records) -> Ints:
 
 def _minor_within(calls: Records, around: Records) -> Ints:
     """Of short calls, which have too few SNPs to tell: what it is if one event made them from the segment around."""
-    inherited = calls["origin"] == GERMLINE
+    inherited = (calls["origin"] == GERMLINE) | (calls["fraction"] > around["fraction"])
     host = np.where(inherited, around["normal_copies"], around["copies"])
     minor = np.where(inherited, around["normal_copies"] // 2, around["minor"])
     change, is_even = calls["copies"] - host, 2 * minor == host
