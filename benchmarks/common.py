@@ -59,6 +59,20 @@ class Data:
         command = [sys.executable, YARDSTICK / "people.py", "person", self.source, variants, folder]
         return self._built(folder, "30x.truth.tsv", *command, "--seed", self.seed)
 
+    def alleles(self):
+        folder, variants = self.root / f"s{self.seed}/alleles", self.public_file("variants/chr20/composite.vcf.gz")
+        command = [sys.executable, YARDSTICK / "people.py", "alleles", self.source, variants, folder]
+        self._built(folder, "mosaic.truth.tsv", *command, "--seed", self.seed)
+        return self._built(folder, "with_reference.bam.bai", sys.executable, HERE / "make_mixed.py", folder, variants)
+
+    def tumours(self):
+        folder, karyotypes = (
+            self.root / f"s{self.seed}/tumours",
+            self.public_file("tumours/ascat-breast/karyotypes.tsv.gz"),
+        )
+        command = [sys.executable, YARDSTICK / "tumours.py", karyotypes, folder, "--seed", self.seed]
+        return self._built(folder, "p65/truth.tsv", *command)
+
     def filtered(self):
         """`germline/30x` without its reads under MAPQ 20."""
         folder = self.suite("germline")

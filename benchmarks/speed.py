@@ -87,9 +87,11 @@ def ten_tiles(data):
     bam, cram = data.tiled("30x", 10) / "tiled.bam", data.cram()
     cache(bam, cram)
     jobs = {"floor": floor(bam), "mosdepth": peer(data, "mosdepth", bam), "cnvscale": ours(data, bam)}
-    jobs["cnvscale, one worker"] = ours(data, bam, "--workers", 1)
+    jobs["cnvscale, `--no-alleles`"] = ours(data, bam, "--no-alleles")
+    jobs["the same, one worker"] = ours(data, bam, "--no-alleles", "--workers", 1)
     report("`germline/30x` tiled ten times", side_by_side(jobs, data.repeats), "mosdepth")
     jobs = {"mosdepth": peer(data, "mosdepth", cram), "cnvscale": ours(data, cram)}
+    jobs["cnvscale, `--no-alleles`"] = ours(data, cram, "--no-alleles")
     report("The same as CRAM", side_by_side(jobs, data.repeats), "mosdepth")
     wall = stage_times(bam, data.fresh("speed"))[3]
     writing = wall["draw"] + wall["write"]

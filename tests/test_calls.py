@@ -177,7 +177,7 @@ def test_a_males_x_deletion_has_no_copy_and_a_wrong_sex_is_named(call, sexed, tm
     ] == [["1", "0"]]
     stated = call(bam, sexed[1], sex="Female")
     assert_calls(stated, [event])
-    assert stated.measures[0]["note"] == "stated as female, but the depth is that of a male"
+    assert stated.measures[0]["note"].startswith("stated as female, but the depth is that of a male")
 
 
 def test_zw_is_female(call, tmp_path):

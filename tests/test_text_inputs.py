@@ -170,7 +170,7 @@ def test_settings_files():
     )
     for text, cause in (
         ("method = otsu", "not valid TOML"),
-        ("ploidy = 1.5", "whole number"),
+        ("min_size = 300.5", "whole number"),
         ("[otsu]\nwindo = 3", "otsu_window"),
     ):
         with pytest.raises(CnvscaleError, match=f"x.toml: .*{cause}"):

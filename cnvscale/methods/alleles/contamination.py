@@ -8,8 +8,11 @@ from cnvscale.methods.alleles.shares import binomial, counts_of, depth_of, fit_w
 _SHARES = np.r_[0, np.geomspace(0.002, 0.4, 54)]
 # Where a person has two other bases, a stranger's chromosome has the reference's a third of the time, as alleles have
 # a frequency f in proportion to 1 / f. Relatives have it less often, and people of the reference's own kin more.
-_HAS_REFERENCE, _USUAL, _USUAL_SPREAD = np.array([0.2, 0.26, 1 / 3, 0.42, 0.55, 0.75, 1.0]), 1 / 3, 0.08
-_MOST_SURPRISE = 4.0  # nats
+_USUAL = 1 / 3
+_HAS_REFERENCE = np.array([0.2, 0.26, _USUAL, 0.42, 0.55, 0.75, 1.0])
+# How far one chromosome that has it makes the other likelier to: a quarter, if frequencies differ as above.
+_KINSHIPS = np.array([0, 0.25])
+_UNUSUAL_NATS = 10.0  # the spread of the reads tells far less surely than their mean
 _OTHER_SHARES = np.array([0.08, 0.3, 0.4, 0.5, 0.6, 0.7])  # at sites of errors, and heterozygous ones
 _MOST_REFERENCE = 0.2  # of the reads of a site that looks homozygous
 _LEAST_SITES, _LEAST_HOMOZYGOUS = 200, 0.1  # a file with a smaller share lists only heterozygous sites
@@ -28,10 +31,10 @@ def contamination(snps: Records) -> float | None:
         return None
     # An error gives the reference's base as often as each of the two others.
     error = max(plain["other"].sum() / 2 / depth_of(plain).sum(), _LEAST_ERROR)
-    # Each chromosome that has it makes the next likelier to.
-    first, second = _HAS_REFERENCE, (3 * _HAS_REFERENCE + 1) / 4
+    first = np.tile(_HAS_REFERENCE, len(_KINSHIPS))
+    second = first + (1 - first) * _KINSHIPS.repeat(len(_HAS_REFERENCE))
     genotypes = np.array([1 - first * (2 - second), 2 * first * (1 - second), first * second])
-    surprise = np.minimum(0.5 * ((_HAS_REFERENCE - _USUAL) / _USUAL_SPREAD) ** 2, _MOST_SURPRISE)
+    surprise = _UNUSUAL_NATS * (first != _USUAL)
     counts = counts_of(snps)
     by_genotype = binomial(counts, (1 - error - np.outer(_SHARES, [0, 0.5, 1])).ravel())
     homozygous = (by_genotype.reshape(-1, len(genotypes)) @ genotypes).reshape(len(counts.ref), -1)
@@ -42,4 +45,4 @@ def contamination(snps: Records) -> float | None:
         fits = counts.sites @ np.log(weights[0] * homozygous + (others @ weights[1:])[:, None])
         best = int((fits.reshape(len(_SHARES), -1) - surprise).argmax())
         kinds[:, 0] = homozygous[:, best]
-    return float(_SHARES[best // len(_HAS_REFERENCE)])
+    return float(_SHARES[best // len(first)])

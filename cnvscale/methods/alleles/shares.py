@@ -10,7 +10,7 @@ import numpy as np
 from scipy.special import bdtrc, gammaln
 
 from cnvscale.arrays import Flags, Floats, Ints, Records, run_starts, spread
-from cnvscale.methods.alleles.snps import least_alt
+from cnvscale.methods.alleles.snps import MIN_ALT_SHARE, least_alt
 
 IMBALANCES = np.linspace(0, 0.5, 51)
 _MOST_READS = 200  # beyond this, a site's own bias outweighs counting
@@ -60,10 +60,11 @@ def usable(snps: Records) -> Records:
 
 
 def is_heterozygous(snps: Records) -> Flags:
-    """Plainly so, for one copy of each parent's chromosome."""
-    depth = depth_of(snps)
-    near_half = np.abs(snps["alt"] - depth / 2) <= _APART * np.sqrt(depth / 4 + (_SITE_SPREAD * depth) ** 2)
-    both: Flags = near_half & (np.minimum(snps["ref"], snps["alt"]) >= least_alt(depth))
+    """With one copy of each parent's chromosome: the rarer base is likelier half of the reads than a stray share."""
+    depth, rarer = depth_of(snps), np.minimum(snps["ref"], snps["alt"])
+    nats = depth * np.log(0.5) - rarer * np.log(MIN_ALT_SHARE) - (depth - rarer) * np.log1p(-MIN_ALT_SHARE)
+    near_half = depth / 2 - rarer <= _APART * np.sqrt(depth / 4 + (_SITE_SPREAD * depth) ** 2)
+    both: Flags = (nats > 0) & near_half & (rarer > 1) & (snps["alt"] >= least_alt(depth))
     return both
 
 

@@ -14,7 +14,7 @@ _LEAST_COPIES = 0.5  # where fewer are left, the reads are strays
 _SLACK_COPIES = 0.3  # by which depth may take more from a parent than it has
 _FLANK_BINS = 200
 _DIVERSITY_SPREAD = 0.5  # places differ by this share in how many SNPs they have
-_USUAL_SCORE, _FREEDOM = 2.0, 4
+_USUAL_SCORE, _FREEDOM = 2.0, 8  # beyond that score, a real gain is as rare as Student's t has it
 
 
 def by_alleles(

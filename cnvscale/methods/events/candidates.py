@@ -238,7 +238,9 @@ def _allele_odds(contigs: Contigs, known: LargeScale, track: Track, pieces: Cand
             noise.reads_per_bin / noise.bin_size * contigs.library.read_length,
             contigs.bins.reads - contigs.bins.ambiguous,
         )
-        nats += by_mismatches(contigs.mismatches, placed, bins, track.contig_bounds(bins[:, 0]), depth) * is_gain(calls)
+        foreign = by_mismatches(contigs.mismatches, placed, bins, track.contig_bounds(bins[:, 0]), depth)
+        # Foreign reads bring unbalanced alleles of their own.
+        nats = np.where(is_gain(calls) & (foreign < 0), nats.clip(None, 0) + foreign, nats)
     return nats
 
 

@@ -28,7 +28,7 @@ from cnvscale.methods.tumour.settled import calls_of
 
 _APART = 3.0  # standard errors by which a change must fall short of whole cells to be in a part of them
 _WHOLE_BACKGROUND = 0.2  # copies from a whole number
-_SLIGHT = 0.01  # of a call; so short a dip does not part it
+_SLIGHT = 0.03  # of a call; so short a dip is an event inside it
 _NEARBY = np.arange(-2, 3)
 
 
@@ -65,7 +65,7 @@ def _retype(calls: Records) -> None:
 
 
 def parted(calls: Records) -> Records:
-    """A change in a part of the cells ends where depth is normal again: no other event would cancel just that much."""
+    """A change in a part of the cells ends where depth is normal again. In a tumour, like ones often lie side by side."""
     hosts = np.flatnonzero(passes(calls) & (calls["fraction"] < 1) & (calls["fragments"] == 0))
     gaps = calls[calls["filters"] == Filter.Normal]
     host, gap, bases = overlapping(calls[hosts], gaps)
