@@ -103,7 +103,9 @@ def _round(
 ) -> tuple[_Beliefs, Floats]:
     """Also gives each candidate's likelihoods by step, as shares."""
     calls, readings, noise, joined = found.calls, found.readings, setting.known.model.noise, found.readings["joined"]
-    scored = null.scored(calls, readings, background, expit(-old.odds) * won * ~joined)
+    # What alleles give away is no sign of artefacts among the stretches that they do not.
+    may_mislead = won * ~joined * np.exp(readings["alleles"].clip(None, 0))
+    scored = null.scored(calls, readings, background, expit(-old.odds) * may_mislead)
     by_depth = steps.step_likelihoods(calls, readings, background, noise, scored.tail)
     per_base = noise.reads_per_bin / noise.bin_size / setting.known.model.karyotype.ploidy
     junctions = fit_junctions(setting.library, per_base, calls[joined], old.posterior[joined], steps.STEPS)
@@ -127,7 +129,7 @@ def _round(
         odds = _logs(evidence) + scale + _logs(_events_like(calls, readings, posterior.sum(axis=1), null)) - against
         odds = np.where(readings["settled"] > 0, np.maximum(odds, readings["settled"]), odds + readings["alleles"])
         posterior = joint * quotient(expit(odds) * won * passes(calls), evidence)[:, None]
-        artefacts, doubts = as_artefact * (expit(-odds) * won * ~joined)[:, None], expit(-odds)
+        artefacts, doubts = as_artefact * (expit(-odds) * may_mislead)[:, None], expit(-odds)
     return _Beliefs(posterior, artefacts, doubts, odds), shares
 
 

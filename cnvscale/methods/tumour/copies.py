@@ -65,7 +65,7 @@ def _retype(calls: Records) -> None:
 
 
 def parted(calls: Records) -> Records:
-    """A change in a part of the cells ends where depth is normal again. In a tumour, like ones often lie side by side."""
+    """A change in a part of the cells ends where depth is normal again, as like ones often lie side by side."""
     hosts = np.flatnonzero(passes(calls) & (calls["fraction"] < 1) & (calls["fragments"] == 0))
     gaps = calls[calls["filters"] == Filter.Normal]
     host, gap, bases = overlapping(calls[hosts], gaps)
