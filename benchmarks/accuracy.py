@@ -5,10 +5,13 @@ import math
 import statistics
 import subprocess
 
+import pysam
 import score
 from common import YARDSTICK, print_table
+from support import repeat_masked
 
 import cnvscale
+from cnvscale.simulate.sample import write_fasta
 
 TUMOURS = [f"{depth}x_p{purity}" for depth in (20, 30, 40) for purity in (20, 40, 60, 80)]
 SAMPLES = [
@@ -84,6 +87,19 @@ def mapq_filter(data):
     print_table(f"`germline/30x` after a MAPQ filter, seed {data.seed}", ["reads", *fields], rows)
 
 
+def masked_reference(data):
+    folder, fields = data.suite("germline"), ("found", "missed", "false", "event_f1")
+    truth, rows = score.read_truth(folder / "30x.truth.tsv"), []
+    for share in 0, 0.4:
+        out = data.fresh("masked")
+        with pysam.FastaFile(str(folder / "ref.fa")) as fasta:
+            genome = {name: fasta.fetch(name).encode() for name in fasta.references}
+        write_fasta(repeat_masked(genome, share, data.seed), out / "ref.fa")
+        cnvscale.call(folder / "30x.bam", reference=out / "ref.fa", out=out)
+        rows.append([f"{share:.0%}", *map(score.score(truth, score.read_calls(out / "sample.cnv.vcf.gz")).get, fields)])
+    print_table(f"`germline/30x` with a FASTA masked in 300 bp pieces, seed {data.seed}", ["masked", *fields], rows)
+
+
 def ablation(data):
     chosen = [("low", "02x"), ("purity", "20x_p20"), ("purity", "30x_p60"), ("germline", "05x"), ("germline", "30x")]
     rows = [
@@ -153,4 +169,14 @@ def cohort(data):
     print_table(f"`cohort`, in one command, seed {data.seed}", ["mean event F1", "mean CN", "sexes right"], [row])
 
 
-PARTS = [combined, papers, mapq_filter, ablation, calibration, overlap_density, other_libraries, cohort]
+PARTS = [
+    combined,
+    papers,
+    mapq_filter,
+    masked_reference,
+    ablation,
+    calibration,
+    overlap_density,
+    other_libraries,
+    cohort,
+]

@@ -51,6 +51,15 @@ def make_genome(folder, lengths, seed=0, **options):
     return genome, folder / "ref.fa"
 
 
+def repeat_masked(genome, share, seed=0):
+    """With a share of its pieces of 300 bp, the length of an Alu, turned to N. They do not start where bins do."""
+    rng, masked = np.random.default_rng(seed), {}
+    for name, bases in genome.items():
+        hidden = np.repeat(rng.random(len(bases) // 300 + 2) < share, 300)[37 : 37 + len(bases)]
+        masked[name] = np.where(hidden, np.uint8(ord("N")), np.frombuffer(bases, np.uint8)).tobytes()
+    return masked
+
+
 def make_sample(path, genome, events=(), *, seed=0, purity=1.0, copies=None, **library):
     write_bam(path, genome, events, [Library(**library)], seed=seed, purity=purity, copies=copies)
     return path

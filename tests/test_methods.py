@@ -144,19 +144,25 @@ def test_bins_are_classified_as_defined(seed):
     reads = rng.poisson(6, 200).astype(np.int32)
     ambiguous = rng.binomial(reads, np.repeat(rng.choice([0, 0.3, 1], 10), 20)).astype(np.int32)
     percent = np.where(rng.random(200) < 0.02, masks.NO_GC, rng.integers(101, size=200)).astype(np.uint8)
+    percent[50 : 50 + rng.choice([0, 5, 95, 96])] = masks.NO_GC
     edges, weights = random_edges(rng, 200), masks.fragment_weights(100, 300, 100)
     state, gc_class = masks.classify_bins(reads, ambiguous, percent, edges, weights, 6.0)
     half, contig = len(weights) // 2, np.searchsorted(edges, np.arange(200), side="right")
+    known, gaps = percent != masks.NO_GC, np.zeros(200, bool)
+    for _, run in itertools.groupby(range(200), lambda i: (known[i], contig[i])):
+        run = list(run)
+        gaps[run] = not known[run[0]] and (len(run) >= 16 * 2 * half or run[0] in edges or run[-1] + 1 in edges)
+    reads, ambiguous = reads * known, ambiguous * known
     for i in range(200):
-        around = np.arange(i - 2 * half, i + 2 * half + 1)
-        if percent[i] == masks.NO_GC:
+        around, near = np.arange(i - 2 * half, i + 2 * half + 1), slice(i - half, i + half + 1)
+        if not known[i]:
             assert state[i] == masks.GAP
-        elif around[0] < 0 or around[-1] >= 200 or np.ptp(contig[around]) or (percent[around] == masks.NO_GC).any():
+        elif around[0] < 0 or around[-1] >= 200 or np.ptp(contig[around]) or gaps[around].any():
             assert state[i] == masks.EDGE
         else:
             doubtful = ambiguous[i - 1 : i + 2].sum() > max(reads[i - 1 : i + 2].sum(), 9) / 4
             assert state[i] == (masks.AMBIGUOUS if doubtful else masks.USABLE)
-            assert abs(gc_class[i] - np.average(percent[i - half : i + half + 1], weights=weights)) <= 0.5
+            assert abs(gc_class[i] - np.average(percent[near], weights=weights * known[near])) <= 0.5
 
 
 def test_the_gc_curve_holds_when_copy_number_follows_gc_and_says_where_it_ends():

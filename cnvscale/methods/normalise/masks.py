@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cnvscale.arrays import Bytes, Floats, Ints
-from cnvscale.jit import kernel
+from cnvscale.arrays import Bytes, Flags, Floats, Ints
+from cnvscale.jit import helper, kernel
 
 NO_GC = 255
 GC_CLASSES = 101
@@ -17,6 +17,20 @@ _MOST_REACH_BINS = 500
 _USUAL_READ, _USUAL_INSERT = 150, 350  # for a count table
 _LONGEST_AMPLIFIED = 1000  # mate pairs lie further apart, but come from short fragments too
 _WEIGHT_BITS = 10  # the kernel averages GC in whole numbers
+# A run of unknown bins is a gap from this many margins on, so that its two margins cost an eighth more at most.
+# A shorter one is a masked repeat or a scaffold's join, and the fragments around it are sequenced as any other.
+_MARGINS_PER_GAP = 16
+
+
+@helper
+def _stretch_end(known: Flags, start: int, limit: int, gap: int) -> int:
+    """The end of the last known bin before the next run of `gap` unknown ones."""
+    stop = at = start
+    while at < limit and at - stop < gap:
+        if known[at]:
+            stop = at + 1
+        at += 1
+    return stop
 
 
 @kernel
@@ -24,6 +38,7 @@ def _classify(
     reads: Ints,
     ambiguous: Ints,
     gc: Bytes,
+    known: Flags,
     edges: Ints,
     weights: Ints,
     margin: int,
@@ -32,14 +47,15 @@ def _classify(
     state: Bytes,
     gc_class: Bytes,
 ) -> None:
-    half = len(weights) // 2
+    half, gap = len(weights) // 2, max(_MARGINS_PER_GAP * margin, 1)
     for piece in range(len(edges) - 1):
         start = edges[piece]
         while start < edges[piece + 1]:
+            if not known[start]:
+                start += 1
+                continue
             # One stretch of sequence between gaps at a time, so that no window crosses a gap or a contig's end.
-            stop = start
-            while stop < edges[piece + 1] and gc[stop] != NO_GC and reads[stop] >= 0:
-                stop += 1
+            stop = _stretch_end(known, start, edges[piece + 1], gap)
             total = doubtful = 0
             for i in range(start, min(start + reach, stop)):
                 total, doubtful = total + reads[i], doubtful + ambiguous[i]
@@ -48,16 +64,19 @@ def _classify(
                     total, doubtful = total + reads[i + reach], doubtful + ambiguous[i + reach]
                 if i - reach > start:
                     total, doubtful = total - reads[i - reach - 1], doubtful - ambiguous[i - reach - 1]
-                if i < start + max(margin, half) or i >= stop - max(margin, half):
+                if not known[i]:
+                    continue
+                if i < start + margin or i >= stop - margin:
                     state[i] = EDGE
                     continue
                 # Against half the usual depth at least, or a few strays would hide a homozygous deletion.
                 state[i] = AMBIGUOUS if _READS_PER_DOUBT * doubtful > max(total, typical * (reach + 0.5)) else USABLE
-                mean = 0
+                mean = weight = 0
                 for j in range(len(weights)):
-                    mean += weights[j] * gc[np.uint64(i - half + j)]
-                gc_class[i] = (mean + (1 << _WEIGHT_BITS - 1)) >> _WEIGHT_BITS
-            start = stop + 1
+                    at = np.uint64(i - half + j)
+                    mean, weight = mean + weights[j] * known[at] * gc[at], weight + weights[j] * known[at]
+                gc_class[i] = np.uint32(mean + weight // 2) // np.uint32(weight)
+            start = stop
 
 
 def fragment_weights(read_length: float, insert: float, bin_size: int) -> Ints:
@@ -82,7 +101,8 @@ def classify_bins(
     """The state and the GC class of each bin. `edges` are the contigs' ends; `typical` is the usual count."""
     state, gc_class = np.full(len(reads), GAP, np.uint8), np.zeros(len(reads), np.uint8)
     margin = len(weights) - 1  # a fragment must fit beside a gap for depth to be whole
-    _classify(reads, ambiguous, gc, edges, weights, margin, ambiguity_reach(typical), typical, state, gc_class)
+    known, reach = (gc != NO_GC) & (reads >= 0), ambiguity_reach(typical)
+    _classify(reads * known, ambiguous * known, gc, known, edges, weights, margin, reach, typical, state, gc_class)
     return state, gc_class
 
 
@@ -93,7 +113,7 @@ def ambiguity_reach(typical: float) -> int:
 
 def halo(weights: Ints, typical: float) -> int:
     """How far, in bins, the state and the GC class of a bin depend on its neighbours."""
-    return ambiguity_reach(typical) + len(weights)
+    return ambiguity_reach(typical) + (_MARGINS_PER_GAP + 1) * len(weights)
 
 
 def apply_mappability(state: Bytes, percent: Bytes) -> Floats:
