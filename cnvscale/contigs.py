@@ -13,12 +13,17 @@ from cnvscale.genome import Genome, match_names, plain_name
 
 _ORGANELLE = re.compile(r"^(chr)?(m|mt|mito|mtdna|pt|pltd|c)$|mitochondri|chloroplast", re.IGNORECASE)
 _EXTRA = re.compile(
-    r"^(chr)?ebv$|_(alt|fix|decoy|random|patch|hap\d+)$|^chrun|^hla-|^hs3[78]d\d|^hschr|^(gl000|ki270)\d{3}\.\d$"
-    r"|^nc_(012920|007605|001807)|^phix",
+    r"_(alt|fix|decoy|random|patch|hap\d+)$|^chrun|^hla-|^hs3[78]d\d|^(chr_)?hschr|^chr_(hg|mg|mmchr)\d"
+    r"|^(gl000|ki270)\d{3}\.\d$|^nc_(012920|007605|001807)|^phix"
+    r"|^(chr)?(ebv|kshv|cmv|hbv|mcv|sv40|(hcv|hiv|htlv|hhv|hpv)-?\d+[a-z]?)$",
     re.IGNORECASE,
 )
-# An organelle's genome is far smaller than the longest chromosome: a twentieth in yeast.
-_LARGEST_ORGANELLE = 0.1
+# A number, a letter or a linkage group; or the accession of a whole molecule, in RefSeq or GenBank.
+_CHROMOSOME = re.compile(r"(lg[a-z]?)?\d+[a-z]?|[ivx]+|[a-z]\d{0,2}|(nc_|cm)\d+(\.\d+)?")
+# The accessions of scaffolds in RefSeq and GenBank, and of shotgun contigs.
+_SCAFFOLD = re.compile(r"(n[tw]_\d+|(gl|jh|k[abdeiklnqvz]|m[lu])\d{6}|[a-z]{4,6}\d{8,})(\.\d+|v\d+)?")
+# An organelle, a virus or an unplaced scaffold is far smaller than the longest chromosome: a twentieth in yeast.
+_LARGEST_ACCESSORY = 0.1
 _SEX_NAMES = {"x": "X", "y": "Y", "z": "Z", "w": "W", "nc_000023": "X", "nc_000024": "Y"}
 _NUMBERED = re.compile(r"\d{1,2}[a-z]?|[ivx]+|[a-z]")
 
@@ -27,10 +32,23 @@ def _listed(text: str | None) -> list[str]:
     return [name.strip() for name in (text or "").split(",") if name.strip()]
 
 
+def _own_name(name: str) -> str:
+    """Without the sample and haplotype that a pangenome puts first, as in `GRCh38#0#chrM`."""
+    return name.rpartition("#")[2]
+
+
+def _marked(kind: re.Pattern[str], names: Sequence[str]) -> Flags:
+    return np.array([bool(kind.search(_own_name(name))) for name in names], bool)
+
+
+def _spelled(kind: re.Pattern[str], names: Sequence[str]) -> Flags:
+    return np.array([bool(kind.fullmatch(plain_name(_own_name(name)))) for name in names], bool)
+
+
 def never_called(names: Sequence[str], settings: Settings) -> Flags:
     """The contigs that the user skips, and organelles, decoys and alts by name, unless the user gave them a role."""
     given = _listed(settings.autosomes) + _listed(settings.x_contig) + _listed(settings.y_contig)
-    by_name = np.array([bool(_ORGANELLE.search(name) or _EXTRA.search(name)) for name in names], bool)
+    by_name = _marked(_ORGANELLE, names) | _marked(_EXTRA, names)
     skipped: Flags = match_names(names, _listed(settings.skip_contigs)) >= 0
     skipped |= by_name & (match_names(names, given) < 0)
     return skipped
@@ -52,12 +70,20 @@ class Roles:
 
 
 def accessory(genome: Genome) -> Flags:
-    """The contigs that their names mark, unless their size says otherwise."""
-    lengths = genome.lengths
-    organelle, extra = (np.array([bool(kind.search(name)) for name in genome.names]) for kind in (_ORGANELLE, _EXTRA))
+    """The contigs that their names mark, unless their size says otherwise, and those left over beside chromosomes."""
+    names, lengths = genome.names, genome.lengths
+
+    def is_most(contigs: Flags) -> bool:
+        return bool(2 * lengths[contigs].sum() >= lengths.sum())
+
+    small = lengths < _LARGEST_ACCESSORY * lengths.max()
+    marked: Flags = _marked(_ORGANELLE, names) & small
     # Names that most of a genome bears mark nothing.
-    extra &= 2 * lengths[extra].sum() < lengths.sum()
-    marked: Flags = extra | (organelle & (lengths < _LARGEST_ORGANELLE * lengths.max()))
+    if not is_most(extra := _marked(_EXTRA, names)):
+        marked |= extra
+    # No list holds every virus and scaffold, but an assembly that has chromosomes names them so.
+    if is_most(chromosomes := _spelled(_CHROMOSOME, names)):
+        marked |= ~chromosomes & (small | _spelled(_SCAFFOLD, names))
     return marked
 
 
@@ -73,7 +99,7 @@ def _named(setting: str, text: str | None, genome: Genome) -> list[int]:
 
 def _sex_contigs(genome: Genome) -> dict[str, int]:
     """Where IX is a contig too, as in yeast, X is ten."""
-    plain = [plain_name(name).partition(".")[0] for name in genome.names]
+    plain = [plain_name(_own_name(name)).partition(".")[0] for name in genome.names]
     found = genome.human_sex_contigs | {_SEX_NAMES[name]: i for i, name in enumerate(plain) if name in _SEX_NAMES}
     if "ix" in plain:
         found.pop("X", None)
@@ -84,7 +110,7 @@ def roles_of(
     genome: Genome, x: str | None = None, y: str | None = None, skip: str | None = None, autosomes: str | None = None
 ) -> Roles:
     """From names and sizes, and from the contigs that the user has named for each role."""
-    skipped, opaque = accessory(genome), np.array([not _NUMBERED.fullmatch(plain_name(n)) for n in genome.names])
+    skipped, opaque = accessory(genome), ~_spelled(_NUMBERED, genome.names)
     given_x, given_y = _named("x_contig", x, genome), _named("y_contig", y, genome)
     plain, dropped = _named("autosomes", autosomes, genome), _named("skip_contigs", skip, genome)
     given = given_x + given_y + plain + dropped
