@@ -1,12 +1,13 @@
 """Sample sheets, BED files, count tables, genes and settings, as people and spreadsheets save them."""
 
 import gzip
+from itertools import pairwise
 
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, assert_calls
+from support import ROOT, assert_calls, make_genome
 
 from cnvscale import CnvscaleError
 from cnvscale.config import Settings, from_toml
@@ -48,6 +49,11 @@ def test_sheets(tmp_path, way):
         Request(str(tmp_path / "a b.bam"), "007", "female"),
         Request("s3://b/t.cram", "Tümor", None, "007"),
     ]
+
+
+@pytest.mark.parametrize("typed", ["6.5E-01", "6,5e-1", "65%", "6.5E+01 %", ".65"])
+def test_a_purity_in_any_notation(tmp_path, typed):
+    assert read_sheet(saved(tmp_path, f"path;purity\na.bam;{typed}\n"))[0].purity == 0.65
 
 
 @pytest.mark.parametrize("way", SAVED)
@@ -117,9 +123,11 @@ def test_wig_gives_each_value_its_bin(tmp_path_factory, blocks):
     )
     table = read_binned(saved(tmp_path_factory.mktemp("wig"), text, "s.wig"))
     found = zip([table.contigs[i] for i in table.contig], table.starts, table.ends, table.samples["s"], strict=True)
-    assert list(found) == [
-        (name, 100 * at, 100 * at + 100, v) for name, first, values in blocks for at, v in enumerate(values, first)
-    ]
+    due = [(name, 100 * at, 100 * at + 100, v) for name, first, values in blocks for at, v in enumerate(values, first)]
+    ends = {name: end for name, _, end, _ in sorted(due)}
+    np.testing.assert_equal(
+        list(found), [(name, start, end, np.nan if end == ends[name] else value) for name, start, end, value in due]
+    )
 
 
 @pytest.mark.parametrize("source", ["column", "file", "reference"])
@@ -141,6 +149,55 @@ def test_counts_are_called_with_gc_from_any_source(call, clean, tmp_path, source
     results = call(saved(tmp_path, gzip.compress("\n".join(rows).encode()), "s.regions.bed.gz").url, **options)
     assert results.samples == ["s"] and results.measures[0]["noise"] < 5
     assert_calls(results, [Event("chr1", 200_000, 230_000, "deletion")], share=0.95)
+
+
+@pytest.mark.parametrize(
+    "preamble",
+    [
+        "@HD\tVN:1.6\n" + "".join(f"@SQ\tSN:c{i}\tLN:9\tM5:0\tUR:x\n" for i in range(40_000)) + "@RG\tID:G\tSM:s\n",
+        "".join(f'# step {i}: "a, b\n' if i < 200 else f"# step {i}\n" for i in range(300)),
+    ],
+    ids=["GATK", "comments"],
+)
+def test_a_long_preamble(tmp_path, preamble):
+    text = preamble + "CONTIG\tSTART\tEND\tCOUNT\n1\t1\t1000\t7\n1\t1001\t2000\t9\n2\t1\t1000\t4\n3\t1\t1000\t5\n"
+    table = read_binned(saved(tmp_path, text, "s.counts.tsv"))
+    assert (table.starts.tolist(), table.samples["s"].tolist()) == ([0, 1000, 0, 0], [7, 9, 4, 5])
+    with pytest.raises(CnvscaleError, match=f"line {text.count(chr(10)) + 1},"):
+        read_binned(saved(tmp_path, text + "4\t1\t1000\t5\t6\t7\n"))
+
+
+def test_a_bedgraph_with_equal_neighbours_merged_gives_the_same_calls(call, tmp_path):
+    depth = np.random.default_rng(0).poisson(40, 2000)
+    depth[500:540] = depth[-3:] = 0
+    found = []
+    # As deepTools does, the merged file starts anew every so often.
+    for edges in np.arange(2000), np.flatnonzero((np.diff(depth, prepend=-1) != 0) | (np.arange(2000) % 260 == 0)):
+        rows = [f"1\t{500 * a}\t{min(500 * b, 999_700)}\t{depth[a]}\n" for a, b in pairwise([*edges, 2000])]
+        found.append(call(saved(tmp_path, "track type=bedGraph\n" + "".join(rows), "s.bedgraph").url).segments)
+    assert found[0].equals(found[1]) and len(rows) < 1900
+
+
+@pytest.mark.parametrize("form", ["counts", "depths", "wig", "whole rows"])
+def test_a_short_last_bin_is_no_deletion(call, tmp_path, form):
+    lengths = {f"chr{i}": 2_000_000 + rest for i, rest in enumerate((60, 3000, 5000), 1)}
+    rng, lines = np.random.default_rng(0), []
+    for name, length in lengths.items():
+        starts = np.arange(0, length, 10_000)
+        ends = np.minimum(starts + 10_000, length)
+        # Reads thin out over the last 200 bp.
+        values = rng.poisson(0.3 * (np.minimum(ends, length - 100) - starts).clip(5))
+        if form == "depths":
+            values = (100 * values / (ends - starts)).round(2)
+        if form == "wig":
+            lines += [f"fixedStep chrom={name} start=1 step=10000", *map(str, values)]
+        else:
+            ends = starts + 10_000 if form == "whole rows" else ends
+            lines += [f"{name}\t{a}\t{b}\t{value}" for a, b, value in zip(starts, ends, values, strict=True)]
+    fasta = make_genome(tmp_path, lengths)[1] if form == "whole rows" else None
+    results = call(saved(tmp_path, "\n".join(lines), "s.wig" if form == "wig" else "s.bed").url, fasta)
+    assert_calls(results, [])
+    assert results.genotype([f"{name}:2000001-" for name in lengths])["depth_ratio"].isna().all()
 
 
 def test_bins_of_several_sizes_are_refused(call, tmp_path):

@@ -17,6 +17,14 @@ _ANNOTATIONS = {"gc": "gc", "gc_content": "gc", "mappability": "mappability", "m
 _IGNORED = ("name", "id", "feature", "strand", "width", "bases", "blacklist", "residual")
 _UNNAMED = ("", "count", "counts", "reads", "depth", "coverage", "value")
 _MISSING = ("", "na", "nan", "n/a", "#n/a", "null", "none", ".", "-")
+_LAST_COMMENTS = 10  # of a block of comments, the lines among which the titles may stand
+
+
+def _without_preamble(text: str) -> tuple[int, str]:
+    """How many lines of a SAM header, as GATK writes, or of comments stand above the table, and the rest."""
+    found = re.match(rf"(?:@[A-Z][A-Z]\W.*\n)*+(?:#.*\n(?=(?:#.*\n){{{_LAST_COMMENTS}}}))*+", text)
+    end = found.end() if found else 0
+    return text.count("\n", 0, end), text[end:]
 
 
 def _layout(file: Location, head: list[str]) -> tuple[int, list[str], list[int]]:
@@ -85,9 +93,11 @@ def read_table(
     file: Location, text: str, stem: str
 ) -> tuple[list[str], Ints, Ints, Ints, dict[str, Floats], dict[str, Floats]]:
     """The contigs; each row's contig, start and end; the samples' columns; and those of GC and the like."""
+    above, text = _without_preamble(text)
     head = lines_of(text[: 1 << 20])[:200]
     skipped, titles, place = _layout(file, head)
-    frame = _frame(file, text, separator(head), skipped, len(titles), place)
+    # Empty lines stand in for the preamble, so that a message has the right line number.
+    frame = _frame(file, "\n" * above + text, separator(head), above + skipped, len(titles), place)
     names = frame[place[0]].fillna("").str.strip()
     is_bin = (names != "") & ~names.str.startswith("#")
     frame, (contig, contigs) = frame[is_bin], names[is_bin].factorize()
@@ -100,7 +110,8 @@ def read_table(
     if min(starts.min(), ends.min()) < 0 or max(starts.max(), ends.max()) >= 1 << 31:
         raise CnvscaleError(f"{file}: a position is negative or over 2 Gb; mend that row")
     # Tables from R count from 1 and include their ends, so that each bin starts one after the last has ended.
-    if len(starts) > 1 and np.median(starts[1:] - ends[:-1]) == 1:
+    steps = (starts[1:] - ends[:-1])[contig[1:] == contig[:-1]]
+    if len(steps) and np.median(steps) == 1:
         starts = starts - 1
 
     samples: dict[str, Floats] = {}

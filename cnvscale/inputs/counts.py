@@ -1,11 +1,11 @@
 """Binned counts in place of alignments: fixed-step WIG, or a table of contig, start, end and values."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnvscale.arrays import Bytes, Floats, Ints
+from cnvscale.arrays import Bytes, Flags, Floats, Ints, spread
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.storage import Location
@@ -25,9 +25,9 @@ class Binned:
     annotations: dict[str, Floats]
 
     def bins_on(self, genome: Genome) -> tuple[Ints, Ints]:
-        """The rows that lie on the genome, and their bins."""
+        """The rows that lie on the genome, and their bins. One that runs past its contig's end is only part full."""
         contig = match_names(self.contigs, genome.names)[self.contig]
-        rows = np.flatnonzero((contig >= 0) & (self.starts < genome.lengths[contig]))
+        rows = np.flatnonzero((contig >= 0) & (self.ends <= genome.lengths[contig]))
         bins, off_grid = np.divmod(self.starts[rows] + genome.shifts[contig[rows]], genome.bin_size)
         if not len(rows) or off_grid.any() or _bin_size(self) != genome.bin_size:
             raise CnvscaleError(
@@ -87,16 +87,61 @@ def _read_wig(file: Location, text: str, stem: str) -> Binned:
     return Binned(file, list(names), contig_of, starts, ends, {stem: values}, {})
 
 
+def _is_last(binned: Binned) -> Flags:
+    """The rows with which their contigs end."""
+    lengths = np.zeros(len(binned.contigs), np.int64)
+    np.maximum.at(lengths, binned.contig, binned.ends)
+    last: Flags = binned.ends == lengths[binned.contig]
+    return last
+
+
+def _unmerged(binned: Binned) -> Binned:
+    """A row for each bin, where equal neighbours share one, as in a bedGraph. Other uneven rows stay as they are."""
+    widths = binned.ends - binned.starts
+    inner = widths[~_is_last(binned)]
+    if not len(inner) or widths.min() < 1:
+        return binned
+    # Longer runs of one value are rarer than shorter ones, so the commonest row is a single bin.
+    found, rows = np.unique(inner, return_counts=True)
+    size = int(found[rows.argmax()])
+    equal = (binned.starts[1:] == binned.ends[:-1]) & (binned.contig[1:] == binned.contig[:-1])
+    for values in (binned.samples | binned.annotations).values():
+        equal &= values[1:] == values[:-1]
+    # A writer that works in pieces leaves a few equal neighbours apart; one that never merges leaves them all.
+    if size == 1 or (inner % size).any() or (widths >= 2 * size).sum() <= equal.sum():
+        return binned
+    bins = -(-widths // size)
+    if bins.sum() > MAX_BINS:
+        raise CnvscaleError(f"{binned.file}: spans over {MAX_BINS:,} bins; use larger bins")
+    row, step = spread(np.zeros_like(bins), bins)
+    starts = binned.starts[row] + step * size
+    return replace(
+        binned,
+        contig=binned.contig[row],
+        starts=starts,
+        ends=np.minimum(starts + size, binned.ends[row]),
+        samples={name: values[row] for name, values in binned.samples.items()},
+        annotations={name: values[row] for name, values in binned.annotations.items()},
+    )
+
+
+def _without(binned: Binned, rows: Flags) -> Binned:
+    return replace(binned, samples={name: np.where(rows, np.nan, values) for name, values in binned.samples.items()})
+
+
 def read_binned(file: Location) -> Binned:
+    """A contig's short last bin is missing: its count is low, and so is its mean depth, as no read crosses the end."""
     text, stem = file.read_text().replace("\r\n", "\n").replace("\r", "\n"), _ENDING.sub("", file.name)
     if re.search(r"^\s*variableStep", text[:100_000], re.MULTILINE):
         raise CnvscaleError(f"{file}: variableStep has no fixed bins; give a fixedStep WIG or a table")
     is_wig = re.search(r"^[ \t]*fixedStep", text[:100_000], re.MULTILINE | re.IGNORECASE)
     if is_wig:
-        return _read_wig(file, text, stem)
+        wig = _read_wig(file, text, stem)
+        return _without(wig, _is_last(wig))  # a WIG does not say how long that bin is
     from cnvscale.inputs.count_table import read_table  # only tables need pandas
 
-    return Binned(file, *read_table(file, text, stem))
+    table = _unmerged(Binned(file, *read_table(file, text, stem)))
+    return _without(table, table.ends - table.starts < _bin_size(table))
 
 
 def as_reads(values: Floats, bin_size: int, label: str) -> Ints:

@@ -50,7 +50,7 @@ def _columns(where: str, cells: list[str]) -> dict[str, int]:
 def _purity(where: str, text: str) -> float | None:
     if text.lower() in _BLANK:
         return None
-    if found := re.fullmatch(r"([0-9]*[.,]?[0-9]+) ?(%?)", text):
+    if found := re.fullmatch(r"([0-9]*[.,]?[0-9]+(?:[eE][-+]?[0-9]+)?) ?(%?)", text):
         purity = float(found[1].replace(",", ".")) / (100 if found[2] else 1)
         if 0.01 <= purity <= 1:
             return purity

@@ -16,10 +16,11 @@ def lines_of(text: str) -> list[str]:
 
 
 def separator(lines: list[str]) -> str:
-    """The separator that most lines hold; a space stands for any white space."""
+    """The separator that most lines hold, comments aside; a space stands for any white space."""
     filled = [line for line in lines[:200] if line.strip() and not line.lower().startswith("sep=")]
-    counts = Counter({mark: sum(mark in line for line in filled) for mark in "\t;|,"})
-    return next((mark for mark, count in counts.items() if count and 2 * count >= max(len(filled), 1)), " ")
+    rows = [line for line in filled if not line.startswith("#")] or filled
+    counts = Counter({mark: sum(mark in line for line in rows) for mark in "\t;|,"})
+    return next((mark for mark, count in counts.items() if count and 2 * count >= len(rows)), " ")
 
 
 def rows_of(file: Location, lines: list[str], *, spaces: bool = True) -> Iterator[tuple[int, list[str]]]:
