@@ -10,6 +10,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
+from cnvscale import machine
 from cnvscale.cli import call, demo, genotype, plot, status
 from cnvscale.cli.terminal import printable
 from cnvscale.errors import CnvscaleError, SamplesFailedError
@@ -72,10 +73,19 @@ def run() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
+        if sys.argv[1:2] in (["call"], ["demo"]):
+            machine.check_address_space()  # before the libraries load, as some hang when they cannot
+        machine.guard_address_space(FAILED)
         code = main(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:
         code = 0  # the reader, such as head, has seen enough
+    except CnvscaleError as error:
+        print(f"cnvscale: error: {error}", file=sys.stderr)
+        code = FAILED
+    except Exception:
+        machine.exit_if_out_of_address_space(FAILED)
+        raise
     logging.shutdown()
     sys.stderr.flush()
     # All is written and closed. Unloading the libraries would take a tenth of a small run.

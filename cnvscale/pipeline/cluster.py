@@ -4,15 +4,19 @@ import importlib.metadata
 import importlib.util
 import logging
 import os
+import signal
+import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
+from multiprocessing import resource_tracker
 
 import dask
 from dask.system import CPU_COUNT
 from distributed import Client, LocalCluster, Security
 from distributed.comm.core import CommClosedError
 
+from cnvscale import machine
 from cnvscale.config import Settings
 from cnvscale.errors import CnvscaleError
 from cnvscale.storage import redacted
@@ -51,15 +55,44 @@ def _quiet() -> Iterator[None]:
             handler.setLevel(level)
 
 
+@contextmanager
+def _deaf_children() -> Iterator[None]:
+    """A terminal sends Ctrl-C to the workers too, but it is for this process to close them.
+
+    The threads that start here inherit the blocked signal, and hand it on to every worker that they ever start.
+    """
+    resource_tracker.ensure_running()  # now, since starting it unblocks the signal
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+@contextmanager
+def _interrupt_put_off() -> Iterator[None]:
+    """A cluster that is half started cannot be closed, so the first Ctrl-C waits for it. A second does not."""
+    handler = signal.getsignal(signal.SIGINT)
+    if threading.current_thread() is not threading.main_thread() or not callable(handler):
+        yield
+        return
+    signal.signal(signal.SIGINT, lambda *_: signal.signal(signal.SIGINT, handler))
+    try:
+        yield
+    finally:
+        if signal.signal(signal.SIGINT, handler) is handler:
+            signal.raise_signal(signal.SIGINT)
+
+
 def _start(settings: Settings, dashboard: int | None, *, remote_files: bool) -> LocalCluster:
     if dashboard is not None and not importlib.util.find_spec("bokeh"):
         raise CnvscaleError('the dashboard needs the dashboard extra; run pip install ".[dashboard]"')
-    cores = settings.workers or CPU_COUNT
+    cores = settings.workers or machine.allowed_cores(CPU_COUNT)
     processes = cores > _THREADS_PER_PROCESS if settings.processes is None else settings.processes
     workers = cores if processes else 1
     if processes and settings.processes is None:
         workers = next(n for n in range(-(-cores // _THREADS_PER_PROCESS), cores + 1) if cores % n == 0)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _deaf_children() if processes else nullcontext():
         warnings.filterwarnings("ignore", "Port .* is already in use")  # the link that is printed has the real port
         return LocalCluster(
             n_workers=workers,
@@ -122,19 +155,23 @@ def connect(
         if not isinstance(given, Client):
             stack.enter_context(_quiet())
         if given is None:
+            machine.check_address_space()
             stack.enter_context(
                 dask.config.set(
                     _LEAN | _NO_PAGES | ({} if dashboard is None else {"distributed.scheduler.http.routes": _PAGES})
                 )
             )
             try:
-                cluster = stack.enter_context(_start(settings, dashboard, remote_files=remote_files))
+                with _interrupt_put_off():
+                    cluster = stack.enter_context(_start(settings, dashboard, remote_files=remote_files))
             except RuntimeError as error:
                 cause = error.__cause__ or error
                 raise CnvscaleError(f"the local cluster did not start ({cause}); check Dask's settings") from None
             yield stack.enter_context(Client(cluster, set_as_default=False))
             return
         client = given if isinstance(given, Client) else stack.enter_context(_join(given))
+        if client.status != "running":
+            raise CnvscaleError(f"the Dask client is {client.status}; give one that is connected, or none")
         try:
             if not client.nthreads():
                 logging.getLogger("cnvscale").info("waiting for the scheduler's first worker")
