@@ -1,4 +1,4 @@
-"""Intervals, from `chr:start-end`, a contig's name, a BED file or a VCF."""
+"""Intervals, from `chr:start-end`, a contig's name, a BED file, a VCF or a BCF."""
 
 import os
 import re
@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cnvscale import bcf
 from cnvscale.arrays import Ints
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
@@ -15,6 +16,7 @@ from cnvscale.inputs.table import lines_of, rows_of, whole_number
 from cnvscale.storage import Location, redacted
 
 _TO_THE_END = 1 << 40
+_MOST_IN_A_LABEL = 3
 
 
 class Interval(NamedTuple):
@@ -31,6 +33,19 @@ class Regions:
     names: list[str]
 
 
+def _record_end(position: int, ref: str, alts: str, info: str) -> int:
+    """Of the reference that a record covers. An insertion or a breakend covers none, whatever its SVLEN."""
+    tags = dict(re.findall(r"(?:^|;)(END|SVLEN|SVTYPE)=-?(\w+)", info))
+    end, length = (whole_number(tags.get(name, "")) for name in ("END", "SVLEN"))
+    kind = tags.get("SVTYPE")
+    if kind in ("INS", "BND", "TRA") or re.search(r"[\[\]]|<(INS|BND|TRA)|^\.\w|\w\.$", alts):
+        return position
+    # Only a duplication that is spelled out as an insertion says where its bases come from.
+    if all(alt.isalpha() and len(alt) > len(ref) for alt in alts.split(",")):
+        return end if end and kind == "DUP" else position
+    return end or position + (len(ref) - 1 or length or 0)
+
+
 def _from_vcf(file: Location, lines: list[str]) -> Iterator[Interval]:
     for number, line in enumerate(lines, 1):
         if line.startswith("#") or not line.strip():
@@ -38,12 +53,7 @@ def _from_vcf(file: Location, lines: list[str]) -> Iterator[Interval]:
         fields = line.split("\t")
         if len(fields) < 8 or (position := whole_number(fields[1])) is None:
             raise CnvscaleError(f"{file}, line {number}: not a VCF record; check the file with bcftools view")
-        if re.search(r"[\[\]]|<(INS|BND|TRA)", fields[4]):
-            continue
-        end = re.search(r"(?:^|;)END=(\d{1,15})", fields[7])
-        length = re.search(r"(?:^|;)SVLEN=-?(\d{1,15})", fields[7])
-        stop = int(end[1]) if end else position + (int(length[1]) if length else len(fields[3]) - 1)
-        if stop > position:
+        if (stop := _record_end(position, fields[3], fields[4], fields[7])) > position:
             yield Interval(fields[0], position, stop, fields[2].strip("."), f"{file}, line {number}")
 
 
@@ -67,13 +77,16 @@ def bed_intervals(file: Location, lines: list[str]) -> Iterator[Interval]:
             raise CnvscaleError(f"{where}: {' '.join(cells[:3])!r} is no interval; give contig, start and end in full")
 
 
-def _from_text(text: str, genome: Genome) -> Iterator[Interval]:
-    if match_names([text], genome.names)[0] >= 0:
+def _from_file(file: Location) -> Iterator[Interval]:
+    lines = lines_of(b"".join(bcf.as_vcf(file)).decode() if bcf.is_bcf(file) else file.read_text())
+    return (_from_vcf if lines[0].startswith("##fileformat=VCF") else bed_intervals)(file, lines)
+
+
+def _from_text(text: str, genome: Genome, *, is_contig: bool) -> Iterator[Interval]:
+    if is_contig:
         yield Interval(text, 0, _TO_THE_END, "", f"region {text}")
-    elif "://" in text or os.path.exists(text) or re.search(r"\.(bed|vcf|tsv|csv|txt|gz)$", text, re.IGNORECASE):
-        file = Location.of(text)
-        lines = lines_of(file.read_text())
-        yield from (_from_vcf if lines[0].startswith("##fileformat=VCF") else bed_intervals)(file, lines)
+    elif "://" in text or os.path.exists(text) or re.search(r"\.(bed|[bv]cf|tsv|csv|txt|gz)$", text, re.IGNORECASE):
+        yield from _from_file(Location.of(text))
     elif found := re.fullmatch(r"(.+):\s*([\d,_]+)\s*(?:-|\u2013|\.\.)\s*([\d,_]*)", text):
         start, end = (int("0" + re.sub(r"\D", "", part)[:15]) for part in found.groups()[1:])
         if found[3] and end < start:
@@ -112,7 +125,7 @@ def read_regions(
     texts: Iterable[str | os.PathLike[str]], genome: Genome, *, strict: bool = True, may_be_empty: bool = False
 ) -> Regions:
     given = [os.fspath(text).strip() for text in texts]
-    intervals = [interval for text in given for interval in _from_text(text, genome)]
-    return place(
-        intervals, genome, redacted(" ".join(given)), strict=strict and bool(intervals if may_be_empty else given)
-    )
+    named = zip(given, (match_names(given, genome.names) >= 0).tolist(), strict=True)
+    intervals = [interval for text, is_contig in named for interval in _from_text(text, genome, is_contig=is_contig)]
+    label = redacted(" ".join(given[:_MOST_IN_A_LABEL])) + " and more" * (len(given) > _MOST_IN_A_LABEL)
+    return place(intervals, genome, label, strict=strict and bool(intervals if may_be_empty else given))

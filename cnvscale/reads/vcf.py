@@ -2,18 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from contextlib import ExitStack
 from dataclasses import dataclass
-from itertools import islice
 
-import pysam
-
+from cnvscale import bcf
 from cnvscale.errors import CnvscaleError
 from cnvscale.reads import bgzf
-from cnvscale.storage import Location, scratch_folder
+from cnvscale.storage import Location
 
 _PIECE = 4 << 20
-_BCF_RECORDS = 1000  # in a piece; those of a cohort are long
 _FIXED_COLUMNS = 9  # CHROM to FORMAT
 
 
@@ -41,27 +37,11 @@ def _unpacked(file: Location) -> Iterator[bytes]:
         yield from (bytes(data) for _, data in file.stream(0, size))
 
 
-def _from_bcf(file: Location) -> Iterator[bytes]:
-    with ExitStack() as stack:
-        path = file.url
-        if file.remote:
-            path = str(stack.enter_context(scratch_folder()) / "copy.bcf")
-            with open(path, "wb") as copy:
-                copy.writelines(data for _, data in file.stream(0, file.stat()[0]))
-        try:
-            with pysam.VariantFile(path) as records:
-                yield str(records.header).encode()
-                while text := "".join(map(str, islice(records, _BCF_RECORDS))):
-                    yield text.encode()
-        except (OSError, ValueError):
-            raise CnvscaleError(f"{file}: the BCF is damaged or cut short; copy the file again") from None
-
-
 def _text(file: Location) -> Iterator[bytes]:
     parts = _unpacked(file)
     first = next(parts, b"")
-    if first.startswith(b"BCF\2"):
-        yield from _from_bcf(file)
+    if first.startswith(bcf.MAGIC):
+        yield from bcf.as_vcf(file)
     elif first.startswith(b"##fileformat=VCF"):
         yield first
         yield from parts

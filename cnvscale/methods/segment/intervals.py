@@ -13,6 +13,8 @@ from cnvscale.methods.segment.tiling import NO_DATA
 # An interval that a user asks about often hides an event that was too short to call.
 _LIKE_ITS_SEGMENT = 0.7
 _ALL_OF_IT = 0.8  # an interval that is this much of a segment, and has this much in it, is that segment
+# What is seen speaks for an interval only if it is most of it. The rest is like it no more surely than the prior says.
+_LEAST_SEEN, _UNSEEN_QUALITY = 0.5, round(-10 * np.log10(1 - _LIKE_ITS_SEGMENT))
 _NEARBY = np.arange(-3, 4)
 
 
@@ -44,6 +46,8 @@ def genotype_intervals(intervals: Records, sums: Sums, segments: Records, noise:
     is_segment = bases >= _ALL_OF_IT * np.maximum(sizes(intervals)[interval], sizes(own))
     # The segment's copy number may rest on junction reads, which depth alone does not know.
     quality = np.where(is_segment & (copies != own["copies"]), 0, quality)
+    unseen = sums.bins * noise.bin_size < _LEAST_SEEN * sizes(intervals)[interval]
+    quality = np.where(unseen, np.minimum(quality, _UNSEEN_QUALITY), quality)
     copies = np.where(is_segment, own["copies"], copies)
     known = (own["copies"] != NO_DATA) & ((sums.expected > 0) | is_segment)
     answers = np.full((len(Answers._fields), len(intervals)), np.nan)
