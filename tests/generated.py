@@ -7,6 +7,7 @@ import numpy as np
 import pysam
 
 from cnvscale.genome import Genome
+from cnvscale.methods.events.evidence import insert_histograms
 from cnvscale.reads.alignments import open_alignments
 from cnvscale.reads.bgzf import EOF_BLOCK
 from cnvscale.reads.collector import flat_reference
@@ -132,6 +133,6 @@ def scan_file(path, block, limit=300):
         scan = Scan(alignments, rules, *bins)
         for first, last in ranges.tolist():
             scan.read(first, last)
-        scans.append((scan.tally.counts, scan.rows, scan.tally.inserts))
+        scans.append((scan.tally.counts, scan.rows, scan.inserts))
     counts, rows, inserts = zip(*scans, strict=True)
-    return genome, np.concatenate(counts, axis=1), np.concatenate(rows), sum(inserts)
+    return genome, np.concatenate(counts, axis=1), np.concatenate(rows), insert_histograms(inserts, len(rules.limits))

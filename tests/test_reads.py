@@ -9,13 +9,17 @@ import pytest
 from generated import LENGTHS, bgzf, pysam_counts, scan_file, write_random_bam
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from support import SHARED, needs_shared
+from support import SHARED, needs_shared, rewrite
 
 from cnvscale import storage
 from cnvscale.errors import CnvscaleError
+from cnvscale.genome import Genome
+from cnvscale.methods.events import evidence
 from cnvscale.methods.events.evidence import CLIP, LEFT, PAIR, RIGHT, SPLIT
 from cnvscale.reads import bgzf as bgzf_reader
+from cnvscale.reads.alignments import open_alignments
 from cnvscale.reads.fasta import open_fasta
+from cnvscale.reads.scan import Scan, byte_ranges, rules_for
 from cnvscale.storage import Location
 
 
@@ -179,3 +183,20 @@ def test_fasta_is_read_as_written(tmp_path_factory, monkeypatch, seed, width, ne
             known = piece.replace("N", "")
             expected = 100 * len(re.findall("[GCS]", known)) / len(known) if 2 * len(known) > len(piece) else 255
             assert abs(percent - expected) <= 0.5
+
+
+def test_a_blocks_inserts_take_room_by_its_pairs_and_not_by_the_read_groups(clean, tmp_path):
+    def many_groups(fields):
+        return fields | {"RG": [{"ID": str(i), "SM": "s"} for i in range(10_000)]}
+
+    def regroup(read):
+        read.set_tag("RG", str(read.reference_start % 10_000))
+        return [read] * (read.reference_id == 0 and read.reference_start < 20_000)
+
+    file = Location.of(rewrite(clean.bam, tmp_path / "s.bam", regroup, many_groups))
+    alignments, header, index = open_alignments(file, file.stat()[0])
+    genome = Genome(header.names, header.lengths, np.zeros(len(header.names), np.int64))
+    scan = Scan(alignments, rules := rules_for(header, genome, 10), 0, 200)
+    scan.read(*byte_ranges(index, rules, genome, [(0, 200)])[0][0].tolist())
+    assert scan.inserts["group"].max() > 9900 and scan.inserts.nbytes <= 8 * scan.totals["reads"]
+    assert np.array_equal(evidence.insert_histograms([scan.inserts], 10_000), scan.tally.inserts)

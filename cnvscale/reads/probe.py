@@ -1,9 +1,11 @@
 """Read a few places of a file before the scan, to learn its insert sizes and to refuse it early."""
 
 from concurrent.futures import ThreadPoolExecutor
+from typing import NamedTuple
 
 import numpy as np
 
+from cnvscale.arrays import Records
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import BIN_SIZE
 from cnvscale.methods.events import evidence
@@ -19,7 +21,13 @@ _BINS = 100_000
 _MOSTLY_INWARD, _FEW_PAIRS = 0.9, 0.25  # shares of the pairs
 
 
-def _look(alignments: Alignments, index: Index, rules: Rules, mark: int) -> Scan:
+class _Look(NamedTuple):
+    totals: dict[str, int]
+    is_patchy: bool
+    inserts: Records
+
+
+def _look(alignments: Alignments, index: Index, rules: Rules, mark: int) -> _Look:
     key, first = int(index.stop_keys[mark]), int(index.stop_offsets[mark])
     shift, length, _ = rules.contigs[key >> 32]
     start = max(shift + min(key & CONTIG_END, length - 1), 0) // BIN_SIZE
@@ -30,7 +38,7 @@ def _look(alignments: Alignments, index: Index, rules: Rules, mark: int) -> Scan
     else:
         size = min(max(alignments.size // 500, 1 << 17), 1 << 19)
         scan.read(first, min(first + (size << 16), int(index.stop_offsets[-1])), whole=False)
-    return scan
+    return _Look(scan.totals, is_patchy(np.trim_zeros(scan.tally.counts[0]), BIN_SIZE), scan.inserts)
 
 
 def _check_end(alignments: Alignments, index: Index, rules: Rules) -> None:
@@ -54,19 +62,19 @@ def probe(alignments: Alignments, index: Index, rules: Rules, *, whole_genome: b
     marks = np.searchsorted(offsets, chosen, side="right") - 1
     with ThreadPoolExecutor(_PLACES + 1 if alignments.file.remote else 1) as pool:
         end = pool.submit(_check_end, alignments, index, rules)
-        scans = list(pool.map(lambda mark: _look(alignments, index, rules, mark), marks))
+        looks = list(pool.map(lambda mark: _look(alignments, index, rules, mark), marks))
         end.result()
 
-    totals = {name: sum(scan.totals[name] for scan in scans) for name in scans[0].totals}
+    totals = {name: sum(look.totals[name] for look in looks) for name in looks[0].totals}
     check_read_kind(str(alignments.file), totals)
-    uneven = [is_patchy(np.trim_zeros(scan.tally.counts[0]), BIN_SIZE) for scan in scans]
-    if whole_genome and len(uneven) == _PLACES and sum(uneven) >= _PLACES - 1:
+    if whole_genome and len(looks) == _PLACES and sum(look.is_patchy for look in looks) >= _PLACES - 1:
         raise CnvscaleError(f"{alignments.file}: {PATCHY}")
-    inserts = np.sum([scan.tally.inserts for scan in scans], axis=0)
+    groups = len(rules.limits)
+    inserts = evidence.insert_histograms((look.inserts for look in looks), groups)
     # Where pairs are missing from the tally, some read groups may face outward, as mate pairs do.
     if inserts.sum() < _MOSTLY_INWARD * totals["paired"] / 2:
         turned = rules._replace(outward=~rules.outward, any_outward=True)
-        others = np.sum([_look(alignments, index, turned, mark).tally.inserts for mark in marks], axis=0)
+        others = evidence.insert_histograms((_look(alignments, index, turned, mark).inserts for mark in marks), groups)
         outward = others.sum(axis=1) > inserts.sum(axis=1)
         inserts, rules = (
             np.where(outward[:, None], others, inserts),

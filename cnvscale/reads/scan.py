@@ -69,6 +69,10 @@ class Scan:
         return dict(zip(TOTALS, self.tally.state.tolist(), strict=False))
 
     @property
+    def inserts(self) -> Records:
+        return evidence.insert_counts(self.tally.inserts)
+
+    @property
     def rows(self) -> Records:
         """Clips near the block's edges are all kept, as reads of the next block may share them."""
         rows = np.empty(self.tally.state[walker.ROWS], evidence.ROW)

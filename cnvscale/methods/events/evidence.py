@@ -1,5 +1,6 @@
 """What the scan keeps of split, clipped and discordant reads, and the insert sizes that define a discordant one."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,24 @@ ROW = np.dtype(
         ("fragment", "u2"),  # the same for the reads of one fragment
     ]
 )
+
+# The filled cells of the read groups' histograms of inserts. A block has few pairs of each, if the groups are many.
+INSERT_COUNT = np.dtype([("group", "u2"), ("size", "u2"), ("pairs", "u4")])
+
+
+def insert_counts(histograms: Ints) -> Records:
+    filled = np.nonzero(histograms)
+    counts = np.empty(len(filled[0]), INSERT_COUNT)
+    counts["group"], counts["size"], counts["pairs"] = *filled, histograms[filled]
+    return counts
+
+
+def insert_histograms(parts: Iterable[Records], groups: int) -> Ints:
+    """The sum of some `insert_counts`, taken one at a time."""
+    histograms = np.zeros((groups, MAX_INSERT + 1), np.int64)
+    for counts in parts:
+        histograms[counts["group"], counts["size"]] += counts["pairs"]
+    return histograms
 
 
 def read_places(rows: Records) -> Ints:
