@@ -1,24 +1,28 @@
 #!/usr/bin/env python3
 """Mutate generated BAMs, indexes and text, with the checksums made valid, and check that the readers only refuse.
 
-Usage: fuzz.py [INPUTS] [SEED]. Run apart from the tests, as `make fuzz`.
+Usage: fuzz.py [INPUTS] [SEED]. The tests run a short round, and `make fuzz` a long one.
 """
 
+import hashlib
 import os
-import sys
-import tempfile
+from pathlib import Path
 
-# Bounds checks need kernels of their own, so they get a cache of their own.
-CACHE = tempfile.TemporaryDirectory()
-os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": CACHE.name}
+# Bounds checks need kernels of their own, so they get a cache of their own. It is named after the kernels' sources,
+# since Numba does not notice a change to a helper in another file.
+HERE = Path(__file__).resolve().parent
+SOURCES = sorted([*HERE.parent.glob("cnvscale/reads/*.py"), *HERE.parent.glob("cnvscale/**/evidence.py")])
+DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()[:16]
+os.environ |= {"NUMBA_BOUNDSCHECK": "1", "NUMBA_CACHE_DIR": str(HERE / "__pycache__" / f"fuzz-{DIGEST}")}
 
 import faulthandler
 import gzip
 import struct
+import sys
+import tempfile
 import warnings
 import zlib
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pysam
@@ -83,7 +87,9 @@ def targets(folder, rng):
     (folder / "h.fa").write_text("".join(f">{name}\n{('AACAN' * size)[:size]}\n" for name, size in LENGTHS.items()))
 
     def alleles():
-        scan_alleles(folder / "h.bam", folder / "h.fa", 2000)
+        return scan_alleles(folder / "h.bam", folder / "h.fa", 2000)
+
+    assert alleles()[2].any(), "no read differs from the reference, so the allele counter would have nothing to do"
 
     def depths():
         header = read_header(file := Location.of(folder / "i.vcf"))
@@ -118,7 +124,14 @@ def targets(folder, rng):
             scan("d.cram"),
             0.05,
         ),
-        "WIG": (folder / "e.wig", wig, bytes, counts("e.wig"), 0.07),
+        "WIG": (folder / "e.wig", wig, bytes, counts("e.wig"), 0.04),
+        "bedGraph": (
+            folder / "j.bg",
+            b"1 0 100 5\n1 100 200 6\n1 200 500 7\n1 500 650 0\n",
+            bytes,
+            counts("j.bg"),
+            0.03,
+        ),
         "table": (
             folder / "f.tsv",
             b"chr\tstart\tend\tn\tgc\n1\t0\t100\t5\t0.4\n1\t100\t200\t6\t0.5\n",
