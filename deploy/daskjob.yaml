@@ -1,5 +1,6 @@
 # For Dask's Kubernetes operator. Set the image and the paths, put the storage keys into the secret
 # cnvscale-storage, then: kubectl apply -f deploy/daskjob.yaml
+# After a failure, delete the job and apply it again: it goes on from the finished blocks.
 # The dashboard: kubectl port-forward service/cnvscale-scheduler 8787
 apiVersion: kubernetes.dask.org/v1
 kind: DaskJob
@@ -8,8 +9,8 @@ metadata:
 spec:
   job:
     spec:
-      # A restarted job goes on from the finished blocks.
-      restartPolicy: OnFailure
+      # The operator removes the workers once this pod has ended, which one that restarts on failure never does.
+      restartPolicy: Never
       automountServiceAccountToken: false
       containers:
         - name: job

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import stat
+import subprocess
 import tomllib
 from contextlib import ExitStack
 from pathlib import Path
@@ -13,11 +14,15 @@ from urllib.request import urlopen
 import jsonschema
 import pytest
 import yaml
-from services import is_listening, process
+from services import Cluster, is_listening, process
 from support import BIN, ROOT, free_port, program, records, run, wait_until
 
 DEPLOY = ROOT / "deploy"
 PATH = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
+
+
+def attempt(*arguments, **options):
+    return subprocess.run(list(map(str, arguments)), capture_output=True, text=True, timeout=120, **options)
 
 
 def run_locally(scheduler, worker, job, clean, folder):
@@ -86,6 +91,16 @@ def test_the_daskjob(clean, tmp_path):
     run_locally(
         *(pod["containers"][0].get("command", []) + pod["containers"][0]["args"] for pod in pods), clean, tmp_path
     )
+
+
+def test_a_failed_daskjob_ends_so_that_the_operator_removes_its_workers(clean, tmp_path):
+    pod = next(yaml.safe_load_all((DEPLOY / "daskjob.yaml").read_text()))["spec"]["job"]["spec"]
+    assert pod["restartPolicy"] == "Never"
+    (tmp_path / "bad.bam").write_bytes(clean.bam.read_bytes()[:1000])
+    job = [*pod["containers"][0]["command"], tmp_path / "bad.bam", "-r", clean.fasta, "-o", tmp_path / "out"]
+    with Cluster(tmp_path, workers=1) as cluster:
+        done = attempt(*job, env=os.environ | PATH | {"DASK_SCHEDULER_ADDRESS": cluster.address})
+    assert done.returncode == 1 and "bad.bam" in done.stderr
 
 
 def test_slurm_jobs_join_over_tls(clean, tmp_path):
