@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shlex
+import signal
 import stat
 import subprocess
 import tomllib
@@ -103,31 +104,72 @@ def test_a_failed_daskjob_ends_so_that_the_operator_removes_its_workers(clean, t
     assert done.returncode == 1 and "bad.bam" in done.stderr
 
 
+class Slurm:
+    """Stand-ins for SLURM's commands. A job is a process, and is in the queue while a file has its id as its name."""
+
+    def __init__(self, clean, folder, job='bash "$script"', check=""):
+        self.queue, self.keys, self.out = folder / "queue", folder / "keys", folder / "out"
+        self.queue.mkdir()
+        scripts = {
+            "sbatch": f"""
+                {check}
+                script=$(mktemp -p .) && cp "$1" "$script"
+                (touch queue/$BASHPID; {job}; rm queue/$BASHPID) >/dev/null 2>&1 &
+                echo "Submitted batch job $!"
+            """,
+            "squeue": "ls queue",
+            "scancel": '[ -e "queue/$1" ] && pkill -P "$1"',
+        }
+        for name, script in scripts.items():
+            (folder / name).write_text(f"#!/bin/bash\n{script}\n")
+            (folder / name).chmod(0o755)
+        self.where = {"env": os.environ | {"PATH": f"{folder}{os.pathsep}{PATH['PATH']}"}, "cwd": folder}
+        self.call = [clean.bam, "-r", clean.fasta, "-o", self.out]
+
+    def command(self, *options):
+        usual = ["--jobs", 1, "--cores", 2, "--queue", "short", "--host", "127.0.0.1", "--keys", self.keys]
+        return [BIN / "python", DEPLOY / "slurm.py", *usual, *options, "--", *self.call]
+
+
 def test_slurm_jobs_join_over_tls(clean, tmp_path):
-    for name, script in (
-        ("sbatch", 'bash "$1" >/dev/null 2>&1 &\nsleep 1\necho "Submitted batch job $!"'),
-        ("scancel", 'pkill -P "$1" || true'),
-    ):
-        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
-        (tmp_path / name).chmod(0o755)
-    env = os.environ | {"PATH": f"{tmp_path}{os.pathsep}{PATH['PATH']}"}
-    launch = [
-        BIN / "python",
-        DEPLOY / "slurm.py",
-        "--jobs",
-        1,
-        "--cores",
-        2,
-        "--queue",
-        "short",
-        "--host",
-        "127.0.0.1",
-        "--keys",
-        tmp_path / "keys",
-    ]
-    given = ["--", clean.bam, "-r", clean.fasta, "-o", tmp_path / "out"]
-    script = run(*launch, "--dry-run", *given, env=env).stdout
+    slurm = Slurm(clean, tmp_path, check="mkdir the-one-job-allowed || exit 1")
+    script = run(*slurm.command("--dry-run"), **slurm.where).stdout
     assert "#SBATCH -p short" in script and "tls://127.0.0.1:" in script and "--tls-key" in script
-    assert stat.S_IMODE((tmp_path / "keys").stat().st_mode) == 0o700
-    run(*launch, *given, env=env)
-    assert records(tmp_path / "out/clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+    assert stat.S_IMODE(slurm.keys.stat().st_mode) == 0o700
+    assert "sbatch failed for 1 of 2 jobs" in run(*slurm.command("--jobs", 2), **slurm.where).stderr
+    assert records(slurm.out / "clean.cnv.vcf.gz") == records(clean.out / "clean.cnv.vcf.gz")
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ({"check": "echo invalid partition >&2; exit 1"}, "invalid partition"),
+        ({"job": "false"}, "all SLURM jobs have ended"),
+        ({"job": "$(grep dask_worker $script) --no-nanny --preload ./dies.py"}, "all SLURM jobs have ended"),
+    ],
+    ids=["refused", "never-joined", "ended-midway"],
+)
+def test_a_run_without_slurm_jobs_ends(clean, tmp_path, fault, message):
+    slurm = Slurm(clean, tmp_path, **fault)
+    (tmp_path / "dies.py").write_text(
+        "import os, distributed\ndistributed.Worker.execute = lambda *_, **__: os._exit(1)"
+    )
+    done = attempt(*slurm.command(), **slurm.where)
+    assert done.returncode == 1 and message in done.stderr and "Traceback" not in done.stderr, done.stderr
+
+
+@pytest.mark.parametrize("sent", [signal.SIGTERM, signal.SIGHUP])
+def test_a_stopped_run_leaves_no_slurm_job_and_no_key(clean, tmp_path, sent):
+    slurm = Slurm(clean, tmp_path, job="sleep 200")
+    with process("env", "--default-signal", *slurm.command(), **slurm.where) as launcher:
+        wait_until(lambda: any(slurm.queue.iterdir()))
+        launcher.send_signal(sent)
+        assert launcher.wait(60) == 130
+        wait_until(lambda: not any(slurm.queue.iterdir()))
+    assert not any(slurm.keys.iterdir())
+
+
+def test_a_folder_of_keys_that_would_break_the_job_script_is_refused(clean, tmp_path):
+    slurm = Slurm(clean, tmp_path)
+    done = attempt(*slurm.command("--keys", tmp_path / "my keys"), **slurm.where)
+    assert done.returncode == 2 and "give --keys a folder" in done.stderr
