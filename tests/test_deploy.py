@@ -1,5 +1,6 @@
 """The deployment files, as far as they can be checked without their platforms."""
 
+import csv
 import json
 import os
 import re
@@ -10,13 +11,16 @@ import subprocess
 import tomllib
 from contextlib import ExitStack
 from pathlib import Path
+from types import SimpleNamespace
 from urllib.request import urlopen
 
 import jsonschema
 import pytest
 import yaml
 from services import Cluster, is_listening, process
-from support import BIN, ROOT, free_port, program, records, run, wait_until
+from support import BIN, EVENTS, ROOT, free_port, make_genome, make_sample, program, records, run, wait_until
+
+import cnvscale
 
 DEPLOY = ROOT / "deploy"
 PATH = {"PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}"}
@@ -173,3 +177,41 @@ def test_a_folder_of_keys_that_would_break_the_job_script_is_refused(clean, tmp_
     slurm = Slurm(clean, tmp_path)
     done = attempt(*slurm.command("--keys", tmp_path / "my keys"), **slurm.where)
     assert done.returncode == 2 and "give --keys a folder" in done.stderr
+
+
+ODD_NAME = """a b; $(touch x) 'y' "z" {w}"""
+
+
+@pytest.fixture(scope="module")
+def workflow(tmp_path_factory):
+    """Three samples whose own jobs are done. One is the normal of another, and is given by its path alone."""
+    snakemake, folder = program("snakemake"), tmp_path_factory.mktemp("work flow;$x")
+    genome, fasta = make_genome(folder, {"chr1": 250_000})
+    for seed, name in enumerate(["a", "b {n} $(touch x)", "c"]):
+        make_sample(folder / f"{name}.bam", genome, EVENTS[: 2 - seed % 2], seed=seed)
+    rows = [["a.bam", ODD_NAME, "female"], ["c.bam", "c", "", "b {n} $(touch x).bam", "80%"]]
+    with (folder / "samples.csv").open("w", newline="") as sheet:
+        csv.writer(sheet).writerows([["path", "name", "sex", "normal", "purity"], *rows])
+    env = os.environ | PATH | {"PYTHONPATH": str(ROOT), "XDG_CACHE_HOME": str(folder / "cache")}
+    config = ["samples=samples.csv", "reference=ref.fa", "out=my out", "options=--min-size 300"]
+
+    def make(*options):
+        done = run(snakemake, "-s", DEPLOY / "Snakefile", "-c", 2, *options, "--config", *config, env=env, cwd=folder)
+        return done.stdout + done.stderr
+
+    make("--until", "sample")
+    return SimpleNamespace(make=make, folder=folder, fasta=fasta, out=folder / "my out")
+
+
+def test_snakemake_calls_each_sample_in_a_job_of_its_own(workflow):
+    found = [cnvscale.open(folder) for folder in (workflow.out / "samples").iterdir()]
+    assert sorted(list(each.samples) for each in found) == [[ODD_NAME], ["b {n} $(touch x)"], ["c"]]
+    assert not (workflow.folder / "x").exists()
+    assert "rule sample:" not in workflow.make("--dry-run")
+
+
+def test_snakemake_gives_the_records_of_one_command(workflow, call):
+    workflow.make()
+    joint = workflow.folder / "joint"
+    call(reference=workflow.fasta, samples=workflow.folder / "samples.csv", out=joint, min_size=300)
+    assert records(workflow.out / "cohort/cohort.cnv.vcf.gz") == records(joint / "cohort.cnv.vcf.gz") != []
