@@ -7,17 +7,31 @@ from cnvscale.errors import CnvscaleError, SamplesFailedError
 from cnvscale.version import VERSION
 
 if TYPE_CHECKING:
-    from cnvscale.api import call, demo, demo_tumour, open, status
+    from cnvscale.api import call, demo, demo_tumour, open, remove, status
     from cnvscale.results import Results
+    from cnvscale.stages import normalise, segment
 
 __version__ = VERSION
-__all__ = ["CnvscaleError", "Results", "SamplesFailedError", "call", "demo", "demo_tumour", "open", "status"]
+__all__ = [
+    "CnvscaleError",
+    "Results",
+    "SamplesFailedError",
+    "call",
+    "demo",
+    "demo_tumour",
+    "normalise",
+    "open",
+    "remove",
+    "segment",
+    "status",
+]
 
 
 def __getattr__(name: str) -> Any:
     """The libraries behind the API load when it is first used, so that `cnvscale --help` is quick."""
     if name in __all__:
-        return getattr(importlib.import_module("cnvscale.api"), name)
+        module = "stages" if name in ("normalise", "segment") else "api"
+        return getattr(importlib.import_module(f"cnvscale.{module}"), name)
     raise AttributeError(f"module 'cnvscale' has no attribute {name!r}")
 
 

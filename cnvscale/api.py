@@ -5,23 +5,26 @@ from collections.abc import Callable, Iterable
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any, TypeAlias
 
-from cnvscale.config import Settings, from_toml
+from cnvscale.config import Settings, as_given, from_toml
 from cnvscale.errors import CnvscaleError, SamplesFailedError
-from cnvscale.inputs.counts import is_count_file
 from cnvscale.inputs.sheet import Request, read_sheet
 from cnvscale.pipeline.job import Job
+from cnvscale.pipeline.options import option_names
 from cnvscale.reads.alignments import split_index
 from cnvscale.results import Results, as_list, find_store
 from cnvscale.storage import Location
+from cnvscale.store.contents import Sample
+from cnvscale.store.opening import scanned_blocks
 
 if TYPE_CHECKING:
     import pandas as pd
     from distributed import Client
 
 Path: TypeAlias = str | os.PathLike[str]
+Watcher: TypeAlias = Callable[[dict[str, Any]], None]
 DEFAULT_DASHBOARD_PORT = 8787
 
-__all__ = ["Results", "call", "demo", "demo_tumour", "open", "status"]
+__all__ = ["Results", "call", "demo", "demo_tumour", "open", "remove", "status"]
 
 
 def _location(path: Path | None) -> Location | None:
@@ -53,6 +56,19 @@ def _requests(inputs: list[str], sheet: Location | None, normal: Path | None) ->
     return requests + [Request(path) for path in dict.fromkeys(map(_absolute, by_path)) if path not in paths]
 
 
+def _run(job: Job, client: "Client | str | None", dashboard: int | bool | None, progress: Watcher | None) -> Results:
+    port = DEFAULT_DASHBOARD_PORT if dashboard is True else None if dashboard is False else dashboard
+    if port is not None and not 0 <= port < 65536:
+        raise CnvscaleError(f"dashboard: {port} is no port; give one from 1 to 65535, or 0 for any free one")
+
+    from cnvscale.pipeline.run import run  # Dask is slow to import, and reading results does without it
+
+    results = Results(*run(job, client, port, progress))
+    if results.failures:
+        raise SamplesFailedError(results.failures)
+    return results
+
+
 def call(
     inputs: Path | Iterable[Path] = (),
     *,
@@ -68,34 +84,29 @@ def call(
     gc: Path | None = None,
     mappability: Path | None = None,
     alleles: Path | bool | None = None,
+    forget: str | Iterable[str] = (),
+    renew: bool = False,
     config: Path | None = None,
     client: "Client | str | None" = None,
     dashboard: int | bool | None = None,
-    progress: Callable[[dict[str, Any]], None] | None = None,
+    progress: Watcher | None = None,
     **settings: Any,
 ) -> Results:
-    """Call CNVs in BAMs, CRAMs or count tables, together with the samples that `out` holds already.
+    """Call CNVs in BAMs, CRAMs, count tables or finished output folders, with the samples that `out` holds already.
 
-    The arguments are the options of `cnvscale call`, and any setting may be a keyword. `client` is a Dask client or
-    a scheduler's address; without it a cluster is started on loopback. `progress` is told four times a second how
-    the run stands. Raises `CnvscaleError` for bad input, and `SamplesFailedError` once the other samples are done.
+    The arguments are the options of `cnvscale call`, and any setting may be a keyword. One that is not given, or is
+    None, stays as the last run into `out` had it. `client` is a Dask client or a scheduler's address; without it a
+    cluster is started on loopback. `progress` is told four times a second how the run stands. Raises `CnvscaleError`
+    for bad input, and `SamplesFailedError` once the other samples are done.
     """
     file = _location(config)
-    chosen = (from_toml(file.read_text(), str(file)) if file else Settings()).updated(settings)
-    requests = _requests(as_list(inputs), _location(samples), normal)
+    given = (from_toml(file.read_text(), str(file)) if file else {}) | as_given(settings)
     if reference is not None and no_reference:
         raise CnvscaleError("both a reference and --no-reference were given; give one")
-    if reference is None and not no_reference:
-        for request in requests:
-            if not is_count_file(file := split_index(request.path)[0]):
-                raise CnvscaleError(f"{file}: no reference was given; give its FASTA with -r, or use --no-reference")
-    port = DEFAULT_DASHBOARD_PORT if dashboard is True else None if dashboard is False else dashboard
-    if port is not None and not 0 <= port < 65536:
-        raise CnvscaleError(f"dashboard: {port} is no port; give one from 1 to 65535, or 0 for any free one")
     job = Job(
-        requests,
+        _requests(as_list(inputs), _location(samples), normal),
         Location.of(out),
-        chosen,
+        given,
         _location(reference),
         no_reference,
         as_list(region),
@@ -104,48 +115,58 @@ def call(
         _location(panel),
         _location(gc),
         _location(mappability),
-        alleles is not False if isinstance(alleles, bool | None) else Location.of(alleles),
+        alleles if isinstance(alleles, bool | None) else Location.of(alleles),
+        option_names(as_list(forget)),
+        renew,
+        settings=Settings().updated(given),
     )
+    return _run(job, client, dashboard, progress)
 
-    from cnvscale.pipeline.run import run  # Dask is slow to import, and reading results does without it
 
-    store, enrolled, record = run(job, client, port, progress)
-    if record["failures"]:
-        raise SamplesFailedError(record["failures"])
-    return Results(store, enrolled, record)
+def remove(
+    out: Path,
+    samples: str | Iterable[str],
+    *,
+    reference: Path | None = None,
+    workers: int | None = None,
+    client: "Client | str | None" = None,
+    progress: Watcher | None = None,
+) -> Results:
+    """Take samples out of `out`, with their scans and files, and renew the cohort's files.
+
+    `reference` is needed only if the stored one has moved. The other arguments are as for `call`.
+    """
+    root, given = find_store(Location.of(out)).store.root, as_given({"workers": workers})
+    if not (names := as_list(samples)):
+        raise CnvscaleError(f"{root}: no sample to remove was named; `cnvscale status` lists them")
+    job = Job([], root.parent, given, _location(reference), remove=names, settings=Settings().updated(given))
+    return _run(job, client, None, progress)
 
 
 def open(out: Path) -> Results:
     """The results of the last run into a folder."""
-    store, samples = find_store(Location.of(out))
-    if (run := store.fields("run")) is None:
-        raise CnvscaleError(f"{store.root}: no run has finished here; run `cnvscale call` again to finish it")
-    return Results(store, samples, run)
+    store, state, _ = find_store(Location.of(out))
+    return Results(store, state)
 
 
 def status(out: Path) -> list[dict[str, Any]]:
     """For each sample of a finished, running or broken-off run: its state, and how many blocks are scanned."""
-    store, samples = find_store(Location.of(out))
-    run, rows = store.fields("run") or {"failures": {}, "fingerprints": []}, []
-    failures, called = dict(run["failures"]), set(run["fingerprints"])
-    for sample in samples:
-        done, failure = len(store.finished_blocks(sample)), failures.pop(sample.name, "")
-        state = "scanned" if done == len(store.blocks) else "partly scanned" if done else "waiting"
-        state = "called" if sample.fingerprint in called and state == "scanned" else "failed" if failure else state
-        rows.append(
-            {
-                "sample": sample.name,
-                "state": state,
-                "blocks_done": done,
-                "blocks": len(store.blocks),
-                "failure": failure,
-            }
-        )
-    unopened = {"state": "failed", "blocks_done": 0, "blocks": len(store.blocks)}
+    store, state, _ = find_store(Location.of(out))
+    failures, blocks = dict(state.run.failures if state.run else {}), len(store.blocks)
+    called = {done.sample.scan for done in state.run.called} if state.run else set()
+
+    def row(sample: Sample) -> dict[str, Any]:
+        done = blocks if sample.scan in called else scanned_blocks(store, sample)
+        scanned = "scanned" if done == blocks else "partly scanned" if done else "waiting"
+        failure = failures.pop(sample.name, "")
+        where = "called" if sample.scan in called else "failed" if failure else scanned
+        return {"sample": sample.name, "state": where, "blocks_done": done, "blocks": blocks, "failure": failure}
+
+    rows, unopened = list(map(row, state.samples)), {"state": "failed", "blocks_done": 0, "blocks": blocks}
     return rows + [{"sample": name, **unopened, "failure": failure} for name, failure in failures.items()]
 
 
-def demo(out: Path, progress: Callable[[dict[str, Any]], None] | None = None) -> tuple[Results, "pd.DataFrame"]:
+def demo(out: Path, progress: Watcher | None = None) -> tuple[Results, "pd.DataFrame"]:
     """Make a small sample with known CNVs in `out`, and call it. Gives what was planted beside what was found."""
     from cnvscale.simulate.demo import compare, write_demo
 
@@ -155,7 +176,7 @@ def demo(out: Path, progress: Callable[[dict[str, Any]], None] | None = None) ->
     return results, compare(results.calls)
 
 
-def demo_tumour(out: Path, progress: Callable[[dict[str, Any]], None] | None = None) -> tuple[Results, "pd.DataFrame"]:
+def demo_tumour(out: Path, progress: Watcher | None = None) -> tuple[Results, "pd.DataFrame"]:
     """The same for a doubled tumour and its normal: purity, ploidy, and the copies of each parent's chromosome."""
     from cnvscale.simulate.demo_tumour import compare, write_pair
 

@@ -129,3 +129,15 @@ def best_of_each(groups: Ints, *keys: Numbers | Flags) -> Ints:
     """For each group, the index of its member with the least keys; the first key counts most."""
     order = np.lexsort((*reversed(keys), groups))
     return order[run_starts(groups[order])]
+
+
+def distinct_rows(columns: list[Ints]) -> tuple[Ints, Ints]:
+    """The first of each kind of row, and each row's kind. Many times as fast as `np.unique` on records."""
+    keys, kinds = np.zeros(len(columns[0]), np.int64), 1
+    for column in columns:
+        low = int(column.min(initial=0))
+        size = int(column.max(initial=0)) - low + 1
+        if kinds * size > np.iinfo(np.int64).max:
+            keys, kinds = np.unique(keys, return_inverse=True)[1], len(keys)
+        keys, kinds = keys * size + (column - low), kinds * size
+    return np.unique(keys, return_index=True, return_inverse=True)[1:]

@@ -10,6 +10,8 @@ from typing import Any, Self
 
 from cnvscale.errors import CnvscaleError
 
+OF_SAMPLES = ("sex", "purity", "tumour")  # these stay with the samples that they are given for
+
 
 def setting(default: Any, kind: type, meaning: str, allowed: tuple[Any, ...] = (), *, common: bool = False) -> Any:
     """`allowed` holds the choices of a text setting, if it has any, or the least and greatest value of a number."""
@@ -75,7 +77,7 @@ class Settings:
             raise CnvscaleError(f"setting bin_size: {self.bin_size} is not a multiple of 100 bp; round it")
 
     def updated(self, values: Mapping[str, Any]) -> Self:
-        values = {"tumour" if name == "tumor" else name: value for name, value in values.items()}
+        values = as_given(values)
         known = [field.name for field in dataclasses.fields(self)]
         for name in values:
             if name not in known:
@@ -96,6 +98,15 @@ class Settings:
         """The settings that can change a result."""
         running = ("workers", "processes", "block_size")
         return {name: value for name, value in dataclasses.asdict(self).items() if name not in running}
+
+    def of_store(self) -> dict[str, Any]:
+        """Those of them that hold for all samples of a store."""
+        return {name: value for name, value in self.of_results().items() if name not in OF_SAMPLES}
+
+
+def as_given(values: Mapping[str, Any]) -> dict[str, Any]:
+    """With one spelling, and without those that are None, which counts as not given."""
+    return {"tumour" if name == "tumor" else name: value for name, value in values.items() if value is not None}
 
 
 def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
@@ -121,14 +132,15 @@ def _checked(name: str, value: Any, about: Mapping[str, Any]) -> Any:
     raise CnvscaleError(f"setting {name}: {value!r} is not allowed; give {wanted}")
 
 
-def from_toml(text: str, label: str) -> Settings:
+def from_toml(text: str, label: str) -> dict[str, Any]:
     """A table is a prefix: `window` under `[otsu]` is `otsu_window`."""
     try:
         values: dict[str, Any] = {}
         for key, value in tomllib.loads(text).items():
             inner = {f"{key}_{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
             values |= {name.lower().replace("-", "_"): v for name, v in inner.items()}
-        return Settings().updated(values)
+        Settings().updated(values)
+        return as_given(values)
     except tomllib.TOMLDecodeError as error:
         raise CnvscaleError(f'{label}: not valid TOML ({error}); write lines such as method = "otsu"') from None
     except CnvscaleError as error:

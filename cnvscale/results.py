@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from cnvscale.arrays import NO_INTERVALS, Floats, Ints, quotient, reaching
+from cnvscale.arrays import Floats, Ints, quotient, reaching
 from cnvscale.errors import CnvscaleError
 from cnvscale.inputs.regions import Regions, read_regions
 from cnvscale.methods.alleles.shares import is_heterozygous
@@ -20,12 +20,13 @@ from cnvscale.output.summaries import arm_columns, gene_columns
 from cnvscale.output.view import call_columns, fit_columns, genes_of, minor_column, run_columns, segment_columns
 from cnvscale.pipeline import views
 from cnvscale.pipeline.balance import snps_used
-from cnvscale.pipeline.tracks import Reader
+from cnvscale.pipeline.tracks import Reader, Shelf
 from cnvscale.storage import Location
-from cnvscale.store.alleles import SampleAlleles
-from cnvscale.store.contents import Sample, SampleResult
-from cnvscale.store.panels import SPAN, find_panel
-from cnvscale.store.store import STORE_NAME, Store, open_store
+from cnvscale.store.contents import SampleResult
+from cnvscale.store.opening import Opened, cohort_arrays, open_either, result_of
+from cnvscale.store.panels import SPAN
+from cnvscale.store.state import State
+from cnvscale.store.store import STORE_NAME, Store
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,8 +50,8 @@ def as_list(texts: Texts) -> list[str]:
         raise CnvscaleError('paths, names and regions must be text; write a region like "chr1:1001-2000"') from None
 
 
-def find_store(out: Location) -> tuple[Store, list[Sample]]:
-    if opened := open_store(out if out.name == STORE_NAME else out / STORE_NAME):
+def find_store(out: Location) -> Opened:
+    if opened := open_either(out):
         return opened
     raise CnvscaleError(f"{out}: holds no {STORE_NAME}; give the output folder of `cnvscale call`")
 
@@ -58,10 +59,12 @@ def find_store(out: Location) -> tuple[Store, list[Sample]]:
 class Results:
     """Positions in tables are 0-based and half-open. Regions are typed as `chr1:1001-2000`, counting from 1."""
 
-    def __init__(self, store: Store, samples: list[Sample], run: dict[str, Any]) -> None:
-        self._store, self._run = store, run
-        called = set(run["fingerprints"])
-        self._samples = {s.name: s for s in sorted(samples, key=lambda s: s.name) if s.fingerprint in called}
+    def __init__(self, store: Store, state: State) -> None:
+        if state.run is None:
+            raise CnvscaleError(f"{store.root}: no run has finished here; run `cnvscale call` again to finish it")
+        self._store, self._run, self._options = store, state.run, state.options
+        self._called = {done.sample.name: done for done in state.run.called}
+        self._samples = {name: done.sample for name, done in self._called.items()}
 
     def __repr__(self) -> str:
         return f"<cnvscale.Results of {len(self._samples)} sample(s) in {self._store.root}>"
@@ -72,13 +75,18 @@ class Results:
 
     @property
     def about(self) -> dict[str, Any]:
-        """The version, reference and settings of the run."""
-        return dict(self._run["about"])
+        """The version, reference, settings and cohort of the run."""
+        return dict(self._run.about)
 
     @property
     def measures(self) -> list[dict[str, Any]]:
         """The rows of `qc`, as plain values."""
-        return [dict(row) for row in self._run["measures"] if row["sample"] in self._samples]
+        return [dict(row) for row in self._run.measures if row["sample"] in self._samples]
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """The message for each sample or file that failed in the run."""
+        return dict(self._run.failures)
 
     @property
     def qc(self) -> "pd.DataFrame":
@@ -140,12 +148,12 @@ class Results:
 
     @property
     def _regions(self) -> Ints:
-        regions: Ints = self._run.get("regions", NO_INTERVALS)
-        return regions
+        return self._options.regions
 
     @property
     def _genes(self) -> Regions | None:
-        return Regions(self._run["gene_spans"], self._run["gene_names"]) if "gene_spans" in self._run else None
+        options = self._options
+        return Regions(options.gene_spans, options.gene_names) if "genes" in options.given else None
 
     def _stacked(self, columns_of: Callable[[str], dict[str, list[Any]]]) -> "pd.DataFrame":
         import pandas as pd
@@ -160,12 +168,11 @@ class Results:
         """The cohort's copy numbers, sites by samples."""
         import pandas as pd
 
-        if len(self._run["measures"]) < 2:
+        if not (cohort := self._cohort()):
             raise CnvscaleError(f"{self._store.root}: one sample makes no cohort; see `calls`, or call more samples")
-        cohort = self._store.read_cohort()
         keys = ["contig", "start", "end", "type"]
-        index = pd.MultiIndex.from_arrays([cohort[f"site_{key}"].tolist() for key in keys], names=keys)
-        frame = pd.DataFrame(cohort["copy_number"], index, cohort["sample_name"].tolist(), dtype="Int16")
+        index = pd.MultiIndex.from_arrays([cohort[f"site_{key}"][:].tolist() for key in keys], names=keys)
+        frame = pd.DataFrame(cohort["copy_number"][:], index, self.samples, dtype="Int16")
         return frame.mask(frame < 0)
 
     def _chosen(self, samples: str | Iterable[str] | None) -> list[str]:
@@ -176,21 +183,30 @@ class Results:
         return names
 
     def _result(self, name: str) -> SampleResult:
-        if (result := self._store.result(self._samples[name])) is None:
-            raise self._store.damaged(f"records/results/{self._samples[name].row}")
-        return result
+        return result_of(self._store, self._called[name])
 
     def _reader(self, name: str) -> tuple[Reader, SampleResult]:
-        sample, result = self._samples[name], self._result(name)
-        scan, reference = self._store.scan_summary(sample), self._store.reference()
-        used = self._run.get("alleles", {}).get(name)
-        alleles = SampleAlleles(self._store, sample).summary() if used else None
-        same_alleles = used == (alleles.fingerprint if alleles else None)
-        if scan is None or reference is None or reference.fingerprint != self._run["reference"] or not same_alleles:
-            raise CnvscaleError(f"{self._store.root}: the last run did not finish; run `cnvscale call` again")
-        if (panel := find_panel(self._store, result.fit.bias)) is None and result.fit.bias:
-            raise self._store.damaged(f"records/bias/{result.fit.bias}/summary")
-        return Reader(self._store, sample, scan, reference, result.fit.masked, panel, alleles), result
+        result = self._result(name)
+        return Shelf(self._store, self._run.reference).fitted(self._samples[name], result.fit), result
+
+    def _cohort(self) -> dict[str, Any]:
+        """Its arrays, which are read when they are sliced; none for one sample."""
+        return cohort_arrays(self._store, self._run) if len(self._samples) > 1 else {}
+
+    @property
+    def dataset(self) -> "xr.Dataset":
+        """The lazy arrays of all samples: counts, corrected depth, and the cohort's sites and genotypes."""
+        from cnvscale import datasets
+
+        return datasets.of_cohort(self._store, self._run, self._cohort())
+
+    def sample(self, name: str | None = None) -> "xr.Dataset":
+        """All of one sample as a lazy Dataset, which `cnvscale.normalise` and `cnvscale.segment` take."""
+        from cnvscale import datasets
+
+        if len(names := self._chosen(name)) > 1:
+            raise CnvscaleError(f"{self._store.root}: holds {len(names)} samples; name one of them")
+        return datasets.of_sample(self._store, self._run, self._options, self._called[names[0]])
 
     def _interval(self, region: str | None) -> Ints:
         """Flat, as a list of one."""
@@ -213,7 +229,7 @@ class Results:
 
         genome, names = self._store.genome, self._chosen(samples)
         bins, (low, high) = self._range(region), self._interval(region)[0]
-        tables = [self._reader(name)[0].snps(*bins) for name in names]
+        tables = [self._reader(name)[0].variables.snps(*bins) for name in names]
         tables = [snps[(snps["at"] >= low) & (snps["at"] < high)] for snps in tables]
         snps = np.concatenate(tables)
         contig = genome.contig_of(snps["at"])

@@ -21,7 +21,7 @@ from typing import Any, TypeVar
 
 import fsspec
 
-from cnvscale.errors import CnvscaleError
+from cnvscale.errors import CnvscaleError, redacted
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -40,15 +40,6 @@ class MissingFileError(CnvscaleError):
 
 class DeniedError(CnvscaleError):
     pass
-
-
-def redacted(text: str) -> str:
-    """The text without the passwords and queries of any URL in it."""
-    if "://" not in text:
-        return text
-    text = re.sub(r"\?\S*", "", text)
-    # A secret key can hold a slash, where a host's port cannot.
-    return re.sub(r"(?<=://)(?:[^/\s:]*:(?!\d+/)\S*@|[^/\s]*@)", "", text)
 
 
 @contextmanager
@@ -90,6 +81,10 @@ class Location:
     def name(self) -> str:
         return str(self).rpartition("/")[2]
 
+    @property
+    def parent(self) -> "Location":
+        return Location(self.url.rpartition("/")[0])
+
     def sibling(self, name: str) -> "Location":
         """Another file of the same folder. A URL keeps its query, which may be a token for the folder."""
         path, mark, query = self.url.partition("?") if self.url.startswith("http") else (self.url, "", "")
@@ -114,6 +109,8 @@ class Location:
         while True:
             try:
                 return action(fs)
+            except CnvscaleError:
+                raise
             except Exception as error:
                 fault = _cause(error)
                 if not (self.remote and _is_transient(fault)) or time.monotonic() > deadline:
@@ -139,9 +136,9 @@ class Location:
             raise CnvscaleError(f"{self}: the server ignores byte ranges; serve the file from one that honours them")
         return data
 
-    def read_if_there(self) -> bytes | None:
+    def read_if_there(self, start: int | None = None, stop: int | None = None) -> bytes | None:
         try:
-            return self.read()
+            return self.read(start, stop)
         except MissingFileError:
             return None
 
@@ -205,6 +202,29 @@ class Location:
         else:
             self._attempt("write", lambda _: _write_local(self.url, data, exclusive))
 
+    def write_pieces(self, pieces: Callable[[], Iterable[bytes]]) -> int:
+        """A file too large to hold in memory; a reader may see it half written. Gives its size."""
+
+        def write(fs: Any) -> int:
+            if not self.remote:
+                os.makedirs(os.path.dirname(self.url), exist_ok=True)
+            with fs.open(self.url, "wb") as file:
+                return sum(map(file.write, pieces()))
+
+        return self._attempt("write", write)
+
+    def move_to(self, target: "Location") -> None:
+        """Fails if this file is gone. Object stores can only copy, so there it stays."""
+
+        def move(fs: Any) -> None:
+            if self.remote:
+                fs.cp_file(self.url, target.url)
+            else:
+                os.makedirs(os.path.dirname(target.url), exist_ok=True)
+                shutil.move(self.url, target.url)
+
+        target._attempt("write", move)
+
     def remove(self) -> None:
         """Remove a file, if it is there."""
 
@@ -225,11 +245,15 @@ class Location:
         self._attempt("remove", remove)
 
     def names(self) -> list[str]:
+        return list(self.sizes())
+
+    def sizes(self) -> dict[str, int]:
+        """Of what a folder holds, by name."""
         try:
-            paths = self._attempt("read", lambda fs: fs.ls(self.url, detail=False))
+            found = self._attempt("read", lambda fs: fs.ls(self.url, detail=True))
         except MissingFileError:
-            return []
-        return [path.rstrip("/").rpartition("/")[2] for path in paths]
+            return {}
+        return {info["name"].rstrip("/").rpartition("/")[2]: info["size"] for info in found}
 
     def each(self, action: Callable[[T], R], items: Iterable[T]) -> "Iterator[R]":
         """Map one request over items: at the same time where this location is remote."""

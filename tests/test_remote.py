@@ -14,7 +14,8 @@ from services import S3, Cluster, Handler, Relay, http_server
 from support import EVENTS, command, make_sample, program, records
 
 from cnvscale import CnvscaleError
-from cnvscale.storage import Location, redacted
+from cnvscale.errors import redacted
+from cnvscale.storage import Location
 
 
 @pytest.fixture(scope="module")

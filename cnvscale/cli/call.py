@@ -1,4 +1,4 @@
-"""Call CNVs in alignments or count tables."""
+"""Call CNVs in alignments, count tables or finished output folders."""
 
 import argparse
 import dataclasses
@@ -8,6 +8,7 @@ from typing import Any
 import cnvscale
 from cnvscale.cli.terminal import print_table, printable, showing_progress
 from cnvscale.config import Settings
+from cnvscale.errors import redacted
 
 _SUMMARY = ("sample", "coverage", "sex", "purity", "ploidy", "deletions", "duplications", "skipped_contigs", "alleles")
 _OF_TUMOURS = ("genome_doubled", "loh_share")
@@ -18,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.argument_default = argparse.SUPPRESS
     parser.usage = "cnvscale call SAMPLE.bam [MORE ...] -r ref.fa -o OUT [options]"
     add = parser.add_argument
-    add("inputs", nargs="*", metavar="INPUT", help="BAM, CRAM, WIG or table of counts; none: the samples in OUT")
+    add("inputs", nargs="*", metavar="INPUT", help="BAM, CRAM, WIG, table or finished OUT; none: the samples in OUT")
     add("-o", "--out", required=True, help="output folder, or s3:// or gs:// prefix")
     add("-r", "--reference", metavar="FASTA", help="the reference that the reads were aligned to")
     add("--no-reference", action="store_true", help="do without GC correction and known gaps")
@@ -32,6 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mappability", metavar="FILE", help="mappability per bin, for count tables")
     add("--alleles", metavar="VCF", help="take allele depths (AD) from this VCF or BCF, in place of counting them")
     add("--no-alleles", dest="alleles", action="store_false", help="neither count alleles nor use stored ones")
+    add("--forget", action="append", metavar="OPTION", help="clear an option that an earlier run left; repeatable")
+    add("--renew", action="store_true", help="learn the bias model anew, and rewrite every sample's files")
     add("--config", metavar="FILE", help="settings in TOML; options override it")
     add("--scheduler", dest="client", metavar="ADDRESS", help="a Dask scheduler to use in place of a local cluster")
     add("--dashboard", nargs="?", type=int, const=True, metavar="PORT", help="serve Dask's dashboard on loopback")
@@ -47,8 +50,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def print_summary(results: "cnvscale.Results", out: str, seconds: float) -> None:
-    from cnvscale.storage import redacted
-
     rows = results.measures
     names = _SUMMARY + _OF_TUMOURS * any(row["tumour"] == "yes" for row in rows)
     print_table(names, [[row[name] for name in names] for row in rows[:_MOST_ROWS]])

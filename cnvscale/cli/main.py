@@ -11,20 +11,18 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from cnvscale import machine
-from cnvscale.cli import call, demo, genotype, plot, status
-from cnvscale.cli.terminal import printable
-from cnvscale.errors import CnvscaleError, SamplesFailedError
+from cnvscale.cli import call, demo, genotype, plot, remove, status
+from cnvscale.cli.terminal import printable_lines
+from cnvscale.errors import CnvscaleError, SamplesFailedError, UnexpectedError, explained, redacted
 from cnvscale.version import VERSION
 
-COMMANDS = {"call": call, "demo": demo, "plot": plot, "genotype": genotype, "status": status}
+COMMANDS = {"call": call, "demo": demo, "plot": plot, "genotype": genotype, "status": status, "remove": remove}
 FAILED, USAGE, SOME_FAILED, INTERRUPTED = 1, 2, 3, 130
 
 
 class Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
         """argparse repeats what it was given, which may be a signed URL."""
-        from cnvscale.storage import redacted
-
         self.exit(USAGE, f"{self.prog}: error: {redacted(message)}; see `{self.prog} --help`\n")
 
 
@@ -36,6 +34,7 @@ def parse(arguments: Sequence[str]) -> tuple[str, dict[str, Any]]:
     for name, module in COMMANDS.items():
         command = commands.add_parser(name, help=module.__doc__, description=module.__doc__, allow_abbrev=False)
         module.add_arguments(command)
+        command.add_argument("--debug", action="store_true", default=False, help="show the traceback of any fault")
         if list(arguments[:1]) == [name]:
             return name, vars(command.parse_intermixed_args(arguments[1:]))
     top.parse_args(arguments)
@@ -46,18 +45,23 @@ def main(arguments: Sequence[str], **given: Any) -> int:
     """`given` is for launchers, whose Dask client no command line can name."""
     command, options = parse(arguments)
     options |= given
+    is_debugging = options.pop("debug")
+    logging.getLogger("cnvscale").setLevel(logging.DEBUG if is_debugging else logging.NOTSET)
     try:
         COMMANDS[command].run(**options)
-    except CnvscaleError as error:
-        for line in str(error).splitlines():
-            print(f"cnvscale: error: {printable(line)}", file=sys.stderr)
-        return SOME_FAILED if isinstance(error, SamplesFailedError) else FAILED
     except KeyboardInterrupt:
         print("cnvscale: interrupted; run the same command again to go on", file=sys.stderr)
         return INTERRUPTED
-    except MemoryError:
-        print("cnvscale: error: out of memory; allow more, or use fewer --workers", file=sys.stderr)
-        return FAILED
+    except BrokenPipeError:
+        raise
+    except Exception as raised:
+        machine.exit_if_out_of_address_space(FAILED)
+        error = explained(raised)
+        if is_debugging and isinstance(error, UnexpectedError):
+            print(printable_lines(error.traceback), file=sys.stderr)
+        for line in printable_lines(str(error)).splitlines():
+            print(f"cnvscale: error: {line}", file=sys.stderr)
+        return SOME_FAILED if isinstance(error, SamplesFailedError) else FAILED
     return 0
 
 
@@ -73,7 +77,7 @@ def run() -> NoReturn:
         sys.stdout.reconfigure(errors="backslashreplace")  # a name need not fit the locale
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        if sys.argv[1:2] in (["call"], ["demo"]):
+        if sys.argv[1:2] in (["call"], ["demo"], ["remove"]):
             machine.check_address_space()  # before the libraries load, as some hang when they cannot
         machine.guard_address_space(FAILED)
         code = main(sys.argv[1:])
@@ -83,9 +87,6 @@ def run() -> NoReturn:
     except CnvscaleError as error:
         print(f"cnvscale: error: {error}", file=sys.stderr)
         code = FAILED
-    except Exception:
-        machine.exit_if_out_of_address_space(FAILED)
-        raise
     logging.shutdown()
     sys.stderr.flush()
     # All is written and closed. Unloading the libraries would take a tenth of a small run.

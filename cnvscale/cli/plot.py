@@ -5,6 +5,7 @@ import re
 
 import cnvscale
 from cnvscale.cli.terminal import printable
+from cnvscale.errors import redacted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,8 +18,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(out: str, region: str | None, sample: list[str] | None, output: str | None) -> None:
-    from cnvscale.storage import redacted
-
     name = re.sub(r"[^\w.-]", "_", redacted(region or "genome").replace(",", ""))
     output = output or f"{out.rstrip('/')}/plot.{name}.png"
     cnvscale.open(out).plot(region, sample, output)

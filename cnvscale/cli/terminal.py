@@ -16,6 +16,10 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x1f\x7f-\x9f]", "?", text)
 
 
+def printable_lines(text: str) -> str:
+    return "\n".join(map(printable, text.splitlines()))
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> None:
     cells = [[printable("-" if value is None else str(value)) for value in row] for row in [header, *rows]]
     widths = [max(len(row[i]) for row in cells) for i in range(len(header))]
@@ -31,7 +35,8 @@ def _time_left(snapshot: dict[str, Any]) -> str:
 class _Lines(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         # Looked up each time, since the progress bar replaces it to print above itself.
-        print(printable(self.format(record)), file=sys.stderr, flush=True)
+        clean = printable_lines if record.levelno == logging.DEBUG else printable  # a traceback has many
+        print(clean(self.format(record)), file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -41,7 +46,8 @@ def showing_progress() -> Iterator[Callable[[dict[str, Any]], None]]:
     handler.setFormatter(
         logging.Formatter("%(message)s" if on_terminal else "%(asctime)s %(message)s", "%Y-%m-%d %H:%M:%S")
     )
-    log.setLevel(logging.WARNING if on_terminal else logging.INFO)
+    if log.level != logging.DEBUG:
+        log.setLevel(logging.WARNING if on_terminal else logging.INFO)
     log.addHandler(handler)
     try:
         with _bar() if on_terminal else _log_lines(log) as watcher:

@@ -10,10 +10,10 @@ import numpy as np
 
 from cnvscale import bcf
 from cnvscale.arrays import Ints
-from cnvscale.errors import CnvscaleError
+from cnvscale.errors import CnvscaleError, redacted
 from cnvscale.genome import Genome, match_names
 from cnvscale.inputs.table import lines_of, rows_of, whole_number
-from cnvscale.storage import Location, redacted
+from cnvscale.storage import Location
 
 _TO_THE_END = 1 << 40
 _MOST_IN_A_LABEL = 3

@@ -6,14 +6,31 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
+from cnvscale.store.state import COHORT
+
+# Of every file that a run may write.
+_ENDINGS = ("cnv.vcf.gz", "cnv.vcf.gz.tbi", "cnv.vcf.gz.csi", "seg", "report.html", "run.json")
+COHORT_ENDINGS = (*_ENDINGS, "copy_number.tsv", "qc.tsv")
+SAMPLE_ENDINGS = (
+    *_ENDINGS,
+    *("cnv.bed", "roh.bed", "depth.wig.gz", "qc_mqc.json"),
+    *("cnv.tsv", "segments.tsv", "arms.tsv", "genes.tsv", "fits.tsv"),
+)
+
 
 def _percent_encoded(text: str, unsafe: str) -> str:
     return re.sub(unsafe, lambda found: "".join(f"%{byte:02X}" for byte in found[0].encode(errors="replace")), text)
 
 
+@lru_cache
 def file_stem(sample: str) -> str:
     """No two names share a stem, none leaves the folder, and none is the cohort's."""
     return _percent_encoded(sample, r'(?i)[\x00-\x1f%/\\:*?"<>|#\[\]]|^[.\-~]|^c(?=ohort$)')
+
+
+def file_name(owner: str, ending: str) -> str:
+    """Of a sample's file, or the cohort's."""
+    return f"{'cohort' if owner == COHORT else file_stem(owner)}.{ending}"
 
 
 def vcf_value(text: str) -> str:
@@ -42,13 +59,13 @@ def cell(text: str) -> str:
 
 
 def provenance(about: dict[str, Any]) -> dict[str, str]:
-    """The version, the reference and the settings, each as one line."""
+    """The version, the reference, the settings and the cohort, each as one line."""
     settings = {name: value for name, value in about["settings"].items() if value is not None}
     return {
         "source": f"cnvscale {about['version']}",
         "reference": quote(about["reference"], safe="/:", errors="replace"),
         "cnvscale_settings": " ".join(f"{name}={quote(_text(value), safe='/:')}" for name, value in settings.items()),
-    }
+    } | ({"cnvscale_cohort": " ".join(f"{k}={v}" for k, v in about["cohort"].items())} if "cohort" in about else {})
 
 
 def _text(value: Any) -> str:

@@ -54,9 +54,11 @@ def _of_fits(purity: Purity, whole: Overall) -> Iterator[str]:
         yield "no odd copy number shows, so a genome with half the copies would look the same"
 
 
-def note(result: SampleResult, whole: Overall, same_person: list[str]) -> str:
+def note(result: SampleResult, whole: Overall) -> str:
     notes = [result.fit.model.karyotype.note, *_of_fits(result.purity, whole), *_of_alleles(result.zygosity)]
     notes += _of_masks(result)
-    if same_person:
-        notes.append(f"the same person as {_listed(same_person)}")
     return "; ".join(filter(None, notes))
+
+
+def noting_same_person(own: str, names: list[str]) -> str:
+    return "; ".join(filter(None, [own, f"the same person as {_listed(names)}" if names else ""]))

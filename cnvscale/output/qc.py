@@ -11,7 +11,7 @@ from cnvscale.methods.calls import is_gain, sizes
 from cnvscale.methods.normalise.noise import DISTINCT, Noise
 from cnvscale.methods.segment.tiling import NO_DATA
 from cnvscale.output.names import provenance, without_markup
-from cnvscale.output.notes import note
+from cnvscale.output.notes import note, noting_same_person
 from cnvscale.output.overall import overall
 from cnvscale.output.view import SampleView
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
@@ -70,15 +70,7 @@ def smallest_event(noise: Noise, step: float) -> int | None:
     return int(bins[shown.argmax()]) * noise.bin_size if shown.any() else None
 
 
-def measures(
-    sample: Sample,
-    scan: ScanSummary,
-    result: SampleResult,
-    genome: Genome,
-    insert: float,
-    same_person: list[str] | None,
-) -> dict[str, Any]:
-    """`same_person` names other samples, or is None if the alleles cannot tell."""
+def measures(sample: Sample, scan: ScanSummary, result: SampleResult, genome: Genome, insert: float) -> dict[str, Any]:
     model, totals = result.fit.model, scan.totals
     karyotype, purity, segments = model.karyotype, result.purity, result.segments
     noise, passing = model.noise, result.calls[result.calls["filters"] == 0]
@@ -89,7 +81,7 @@ def measures(
     by_gc = model.depth_by_gc[0][~np.isnan(model.depth_by_gc[0])]
     return {
         "sample": sample.name,
-        "reads": int(scan.window_reads.sum()),
+        "reads": int(scan.tile_reads.sum()),
         "coverage": round(coverage, 2) if totals else None,
         "sex": karyotype.sex or "unknown",
         "x_copies": karyotype.x_copies,
@@ -114,7 +106,7 @@ def measures(
             float(sizes(known[known["copies"] != known["normal_copies"]]).sum() / max(sizes(known).sum(), 1)), 4
         ),
         "skipped_contigs": int((karyotype.contig_copies == 0).sum()),
-        "note": note(result, whole, same_person or []),
+        "note": note(result, whole),
         "genome_doubled": _ANSWERS[whole.is_doubled],
         "loh_share": whole.loh_share,
         "subclonal_share": whole.subclonal_share,
@@ -122,7 +114,14 @@ def measures(
         "heterozygous_sites": zygosity.heterozygous,
         "contamination": None if zygosity.contamination is None else round(zygosity.contamination, 3),
         "homozygous_share": zygosity.homozygous_share,
-        "same_person": None if same_person is None else ",".join(same_person),
+    }
+
+
+def with_same_person(row: dict[str, Any], names: list[str] | None) -> dict[str, Any]:
+    """`names` are of other samples, or None if the alleles cannot tell."""
+    return row | {
+        "note": noting_same_person(row["note"], names or []),
+        "same_person": None if names is None else ",".join(names),
     }
 
 

@@ -12,7 +12,6 @@ import numpy as np
 from cnvscale.arrays import Bytes, Flags, Floats, Ints, Numbers, Records, quotient, running_total
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import is_gain, sizes
-from cnvscale.methods.cohort.sharing import carries
 from cnvscale.methods.segment.tiling import thinned
 from cnvscale.output.allele_track import allele_track
 from cnvscale.output.names import file_stem, provenance
@@ -21,7 +20,6 @@ from cnvscale.output.view import (
     LOCUS_POINTS,
     CohortView,
     SampleView,
-    allele_counts,
     call_columns,
     fit_columns,
     minor_column,
@@ -189,20 +187,22 @@ def heatmap_row(view: SampleView) -> Bytes:
     return _ratio_codes(np.where(due > 0.2 * due.mean(), quotient(reads, due), np.nan)).astype(np.uint8)
 
 
+def sites_to_draw(sites: Records, carriers: Ints, samples: int) -> Ints:
+    """Indices in order of position: common sites before rare ones, and long ones before short."""
+    return np.sort(np.lexsort((-sizes(sites), -carriers))[: min(MOST_CALLS, _MOST_CELLS // samples)])
+
+
 def cohort_page(view: CohortView) -> bytes:
-    carried, known = allele_counts(view.genotypes)
-    most = min(MOST_CALLS, _MOST_CELLS // len(view.names))
-    chosen = np.sort(np.lexsort((-sizes(view.sites), -carried))[:most])
-    genotypes = view.genotypes[:, chosen]
+    genome, chosen, genotypes = view.drawn.genome, view.drawn.numbers, view.drawn.genotypes
     change = (genotypes["copies"] - genotypes["normal_copies"].astype(np.int32)).clip(-2, 2) + 2
-    frequency = quotient(carried, known)
-    columns = _rows(view.sites, view.genome, view.genes, chosen)
+    frequency = quotient(view.carried, view.known)
+    columns = _rows(view.drawn.sites, genome, view.drawn.genes, np.arange(len(chosen)))
     data = {
         "about": provenance(view.about),
         "measures": view.measures,
         "links": [file_stem(name) + ".report.html" for name in view.names],
-        "contigs": _contigs(view.genome),
-        "length": view.genome.bins * view.genome.bin_size,
+        "contigs": _contigs(genome),
+        "length": genome.bins * genome.bin_size,
         "heatmap": _packed(view.heatmap),
         "totalSites": len(view.sites),
         "spectrum": [
@@ -212,7 +212,7 @@ def cohort_page(view: CohortView) -> bytes:
         "sites": {name: columns[name] for name in ("contig", "start", "end", "type", "kind", "genes", "flat")}
         | {
             "frequency": _finite(frequency[chosen]),
-            "carriers": carries(genotypes).sum(axis=0).tolist(),
+            "carriers": view.carriers[chosen].tolist(),
         },
         "changes": _packed(np.where(genotypes["copies"] < 0, _UNKNOWN, change)),
     }

@@ -1,6 +1,7 @@
 """BED, SEG, the depth track, and the tables of a sample and of the cohort."""
 
 import gzip
+import json
 from collections.abc import Iterable
 from typing import Any
 
@@ -15,6 +16,7 @@ from cnvscale.output.summaries import arm_columns, gene_columns
 from cnvscale.output.view import (
     CohortView,
     SampleView,
+    SitesView,
     allele_counts,
     call_columns,
     fit_columns,
@@ -26,11 +28,10 @@ from cnvscale.output.view import (
 
 # GISTIC drops a sample that has more.
 MAX_SEGMENTS = 2500
-# Not every run gives these, and one that does not must not leave an earlier one's.
-OPTIONAL_ENDINGS = ("genes.tsv", "fits.tsv", "roh.bed")
 _TRACK_OPTIONS = 'description="depth ratio" graphType=points viewLimits=0:3 autoScale=off'
 _LEAST_RATIO = 2.0**-5
-_SEG_COLUMNS = ("ID", "chrom", "loc.start", "loc.end", "num.mark", "seg.mean")
+SEG_HEADER = "ID\tchrom\tloc.start\tloc.end\tnum.mark\tseg.mean\n"
+_SITE_COLUMNS = ("contig", "start", "end", "type", "genes")
 
 
 def comments(about: dict[str, Any]) -> str:
@@ -41,8 +42,12 @@ def _text(value: Any) -> str:
     return "NA" if value is None else cell(value) if isinstance(value, str) else str(value)
 
 
+def _lines(rows: Iterable[Iterable[Any]]) -> str:
+    return "".join("\t".join(map(_text, row)) + "\n" for row in rows)
+
+
 def table(header: Iterable[str], rows: Iterable[Iterable[Any]]) -> str:
-    return "".join("\t".join(map(_text, row)) + "\n" for row in [header, *rows])
+    return _lines([header, *rows])
 
 
 def _by_column(columns: dict[str, list[Any]]) -> str:
@@ -64,7 +69,7 @@ def _roh_bed(view: SampleView) -> str:
     return "".join(f"{contig}\t{start}\t{end}\n" for contig, start, end in zip(*columns.values(), strict=True))
 
 
-def _seg(view: SampleView) -> str:
+def seg_rows(view: SampleView) -> str:
     """The segments that have data, as many as GISTIC takes. It would take inherited CNVs for recurrent drivers."""
     segments = view.result.segments
     inherited = is_inherited(segments, view.result.purity, has_normal=view.sample.normal is not None)
@@ -78,13 +83,7 @@ def _seg(view: SampleView) -> str:
         segments["bins"].clip(1).tolist(),
         (np.log2(segments["ratio"].astype(float).clip(_LEAST_RATIO)).round(4) + 0.0).tolist(),
     )
-    return table(_SEG_COLUMNS, zip(*columns, strict=True))
-
-
-def cohort_seg(files: Iterable[bytes]) -> bytes:
-    """The rows of the samples' SEG files under one header."""
-    header = table(_SEG_COLUMNS, []).encode()
-    return b"".join([header, *(file.partition(header)[2] for file in files)])
+    return _lines(zip(*columns, strict=True))
 
 
 def _wig(view: SampleView) -> bytes:
@@ -110,42 +109,41 @@ def _wig(view: SampleView) -> bytes:
 
 
 def _files(texts: dict[str, str], about: dict[str, Any]) -> dict[str, bytes]:
-    return {ending: (comments(about) + text).encode(errors="replace") for ending, text in texts.items()}
+    """A table starts with its header row, so where it came from is said in a file beside it."""
+    texts = texts | {"run.json": json.dumps(about, indent=1) + "\n"}
+    return {ending: text.encode(errors="replace") for ending, text in texts.items()}
 
 
-def sample_files(view: SampleView, genes: Regions | None) -> dict[str, bytes]:
-    columns = call_columns(view.result.calls, view.genome, view.genes)
+def sample_files(view: SampleView, genes: Regions | None, seg: str) -> dict[str, bytes]:
+    """`seg` is what `seg_rows` gives."""
+    result, columns = view.result, call_columns(view.result.calls, view.genome, view.genes)
     texts = {
-        "cnv.bed": _bed(columns),
-        "cnv.tsv": _by_column(columns | minor_column(view.result.calls, view.result.segments)),
-        "seg": _seg(view),
+        "cnv.bed": comments(result.about) + _bed(columns),
+        "cnv.tsv": _by_column(columns | minor_column(result.calls, result.segments)),
+        "seg": SEG_HEADER + seg,
+        "segments.tsv": _by_column(segment_columns(view.segments, view.genome)),
+        "arms.tsv": _by_column(arm_columns(view.sample, result, view.genome, view.regions)),
     }
-    plain = {
-        "segments.tsv": segment_columns(view.segments, view.genome),
-        "arms.tsv": arm_columns(view.sample, view.result, view.genome, view.regions),
-    }
-    if view.result.zygosity.homozygous_share is not None:
-        texts["roh.bed"] = _roh_bed(view)
-    if view.result.purity.fits:
-        plain["fits.tsv"] = fit_columns(view.result.purity)
+    if result.zygosity.homozygous_share is not None:
+        texts["roh.bed"] = comments(result.about) + _roh_bed(view)
+    if result.purity.fits:
+        texts["fits.tsv"] = _by_column(fit_columns(result.purity))
     if genes:
-        plain["genes.tsv"] = gene_columns(genes, view.result.segments, view.genome, view.regions)
-    files = {ending: _by_column(each).encode(errors="replace") for ending, each in plain.items()}
-    return files | _files(texts, view.result.about) | {"depth.wig.gz": _wig(view)}
+        texts["genes.tsv"] = _by_column(gene_columns(genes, result.segments, view.genome, view.regions))
+    return _files(texts, result.about) | {"depth.wig.gz": _wig(view)}
+
+
+def matrix_header(names: list[str]) -> str:
+    return table([*_SITE_COLUMNS, "frequency", *names], [])
+
+
+def matrix_rows(view: SitesView) -> bytes:
+    columns, copies = call_columns(view.sites, view.genome, view.genes), view.genotypes["copies"].T.copy()
+    sites = [*(columns[name] for name in _SITE_COLUMNS), quotient(*allele_counts(view.genotypes)).round(4).tolist()]
+    texts = np.array([*map(str, range(copies.max(initial=0) + 1)), "NA"], object)
+    rows = ([*map(_text, site), *texts[row].tolist()] for *site, row in zip(*sites, copies, strict=True))
+    return "".join("\t".join(row) + "\n" for row in rows).encode(errors="replace")
 
 
 def cohort_files(view: CohortView) -> dict[str, bytes]:
-    columns = call_columns(view.sites, view.genome, view.genes)
-    sites = {name: columns[name] for name in ("contig", "start", "end", "type", "genes")}
-    sites["frequency"] = quotient(*allele_counts(view.genotypes)).round(4).tolist()
-    copies = view.genotypes["copies"]
-    texts = np.array([*map(str, range(copies.max(initial=0) + 1)), "NA"], object)
-    rows = (
-        "\t".join([*map(_text, site), *texts[copies[:, i]].tolist()]) + "\n"
-        for i, site in enumerate(zip(*sites.values(), strict=True))
-    )
-    files = {
-        "copy_number.tsv": table([*sites, *view.names], []) + "".join(rows),
-        "qc.tsv": table(view.measures[0], (row.values() for row in view.measures)),
-    }
-    return _files(files, view.about)
+    return _files({"qc.tsv": table(view.measures[0], (row.values() for row in view.measures))}, view.about)

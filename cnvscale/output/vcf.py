@@ -2,17 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pysam
-from numpy.lib.recfunctions import repack_fields
 
-from cnvscale.arrays import Ints, Records, quotient
+from cnvscale.arrays import Ints, Records, distinct_rows, quotient
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DISPERSED, GERMLINE, SOMATIC, TANDEM, Filter, Source, is_gain, new_calls
 from cnvscale.output.names import provenance, vcf_contig, vcf_value
-from cnvscale.output.view import CohortView, SampleView, allele_counts, call_columns, minor_column, segment_columns
+from cnvscale.output.view import SampleView, SitesView, allele_counts, call_columns, minor_column, segment_columns
+from cnvscale.reads import bgzf
 from cnvscale.storage import scratch_folder
 
 ALT = {
@@ -66,10 +67,12 @@ FORMAT = {
     "SR": ("1", "Integer", "In a cohort: the sample's fragments with a split read across the junction"),
     "PE": ("1", "Integer", "In a cohort: the sample's discordant pairs across the junction"),
 }
-_COHORT_FIELDS = ["copies", "changed", "normal_copies", "quality", "fraction", "splits", "pairs"]
+_COHORT_FIELDS = ["copies", "changed", "normal_copies", "quality", "splits", "pairs"]
 _LONGEST_TBI = 1 << 29
 
-Record = tuple[int, str]  # the flat position, by which records are sorted, and the line
+_LEVEL = 3  # of compression; more takes twice as long for a tenth less
+
+Record = tuple[int, int, str]  # the flat position and the event's number, by which records are sorted; and the line
 
 
 def _header(genome: Genome, about: dict[str, Any], samples: list[str], extra: dict[str, Any]) -> str:
@@ -115,6 +118,20 @@ def anchors(calls: Records, genome: Genome) -> Ints:
     return np.unique(np.r_[places[:, 0], places[calls["kind"] == DISPERSED].ravel()])
 
 
+def own_places(calls: Records, genome: Genome) -> Ints:
+    """The flat position of each call's own record."""
+    return _anchors(calls, genome)[:, 0]
+
+
+def record_order(calls: Records, genome: Genome) -> tuple[Ints, Ints]:
+    """The flat position and the call of every record, breakends too, as they follow each other in a VCF."""
+    places, has_record = _anchors(calls, genome), np.ones((len(calls), 5), bool)
+    has_record[:, 1:] = (calls["kind"] == DISPERSED)[:, None]
+    flat, call = places[has_record], np.nonzero(has_record)[0]
+    order = np.argsort(flat, kind="stable")
+    return flat[order], call[order]
+
+
 def genotype(changed: int, normal: int, gain: bool) -> str:
     if gain and changed > 1:
         return "/".join(["."] * (normal - 1) + ["1"])
@@ -139,18 +156,19 @@ def _or_missing(value: float | None) -> str:
 
 
 def _records(
-    calls: Records, genome: Genome, view: SampleView | CohortView, own: Iterable[tuple[dict[str, Any], str, str]]
+    calls: Records, numbers: Ints, view: SampleView | SitesView, own: Iterable[tuple[dict[str, Any], str, str]]
 ) -> Iterator[Record]:
     """`own` gives each call's further INFO, its FORMAT and sample columns, and those of its breakends."""
+    genome = view.genome
     columns, places = call_columns(calls, genome, view.genes), _anchors(calls, genome)
     contigs = genome.contig_of(places)
     positions = (places - genome.shifts[contigs] + 1).tolist()
     names = {contig: vcf_contig(genome.names[contig]) for contig in np.unique(contigs).tolist()}
     fields = {name: calls[name].tolist() for name in ("kind", "fragments", "start_range", "end_range", "inverted")}
-    for i, (extra, samples, breakend_samples) in enumerate(own):
+    for i, (number, (extra, samples, breakend_samples)) in enumerate(zip(numbers.tolist(), own, strict=True)):
         kind, svtype, end = fields["kind"][i], columns["type"][i], columns["end"][i]
         flat, position, chrom = places[i].tolist(), positions[i], [names[contig] for contig in contigs[i].tolist()]
-        name, verdict = f"{svtype}{i + 1}", f"{columns['quality'][i]}\t{columns['filter'][i]}"
+        name, verdict = f"{svtype}{number + 1}", f"{columns['quality'][i]}\t{columns['filter'][i]}"
         dispersed, inverted = kind == DISPERSED, fields["inverted"][i]
         imprecise = {"IMPRECISE": not columns["precise"][i]}
         event = {"EVENT": name, "EVENTTYPE": "DUP:DISPERSED"} if dispersed else {}
@@ -172,6 +190,7 @@ def _records(
         alt = "<DUP:TANDEM>" if kind == TANDEM else f"<{svtype}>"
         yield (
             flat[0],
+            number,
             f"{chrom[0]}\t{position[0]}\t{name}\t{view.bases[flat[0]]}\t{alt}\t{verdict}\t{_info(info)}\t{samples}\n",
         )
         if not dispersed:
@@ -184,12 +203,12 @@ def _records(
                 alt = base + mate if here in (2, 3) else mate + base
                 info = {"SVTYPE": "BND", **imprecise, "MATEID": f"{name}_{there}", **event}
                 line = f"{chrom[here]}\t{position[here]}\t{name}_{here}\t{base}\t{alt}\t{verdict}\t{_info(info)}"
-                yield flat[here], f"{line}\t{breakend_samples}\n"
+                yield flat[here], number, f"{line}\t{breakend_samples}\n"
 
 
 def _loh_records(view: SampleView) -> Iterator[Record]:
     genome, columns = view.genome, segment_columns(view.loh, view.genome)
-    places = _anchors(as_records(view.loh), genome)[:, 0]
+    places = own_places(as_records(view.loh), genome)
     positions = (places - genome.shifts[genome.contig_of(places)] + 1).tolist()
     for i, (flat, position, event) in enumerate(zip(places.tolist(), positions, view.loh, strict=True)):
         info = {"END": columns["end"][i], "SVTYPE": "CNV", "SVLEN": columns["end"][i] - position, "IMPRECISE": True}
@@ -197,18 +216,24 @@ def _loh_records(view: SampleView) -> Iterator[Record]:
         where = f"{vcf_contig(columns['contig'][i])}\t{position}\tLOH{i + 1}\t{view.bases[flat]}\t<CNV>"
         verdict = f"{_or_missing(columns['quality'][i])}\tPASS\t{_info(info | _genes(view.loh_genes[i]))}"
         values = f"{_no_genotype(event['copies'])}:{event['copies']}:{event['ratio']:.3f}:{event['fraction']:.2f}:0"
-        yield flat, f"{where}\t{verdict}\tGT:CN:RDR:CF:MCN\t{values}\n"
+        yield flat, len(view.result.calls) + i, f"{where}\t{verdict}\tGT:CN:RDR:CF:MCN\t{values}\n"
 
 
-def _files(header: str, records: Iterator[Record], genome: Genome) -> dict[str, bytes]:
-    """The bgzipped VCF and its index, by their endings."""
-    with scratch_folder() as folder:
-        path = str(folder / "cnv.vcf.gz")
-        with pysam.BGZFile(path, "wb", None) as file:
-            for text in [header, *(line for _, line in sorted(records, key=lambda record: record[0]))]:
-                file.write(text.encode(errors="replace"))
-        pysam.tabix_index(path, preset="vcf", csi=bool(genome.lengths.max() >= _LONGEST_TBI))
-        return {found.name: found.read_bytes() for found in sorted(folder.iterdir())}
+def _compressed(records: Iterable[Record]) -> bytes:
+    lines = (line for _, _, line in sorted(records, key=lambda record: record[:2]))
+    return _blocks("".join(lines))
+
+
+def _blocks(text: str) -> bytes:
+    return bgzf.compress(text.encode(errors="replace"), _LEVEL)
+
+
+def indexed(blocks: Iterable[bytes], genome: Genome, folder: Path) -> list[Path]:
+    """Writes a VCF from its compressed parts into an empty folder, with its index. They are named by their endings."""
+    with (path := folder / "cnv.vcf.gz").open("wb") as file:
+        file.writelines(chain(blocks, [bgzf.EOF_BLOCK]))
+    pysam.tabix_index(str(path), preset="vcf", csi=bool(genome.lengths.max() >= _LONGEST_TBI))
+    return sorted(folder.iterdir())
 
 
 def _allele_lines(view: SampleView) -> dict[str, Any]:
@@ -252,25 +277,44 @@ def sample_files(view: SampleView) -> dict[str, bytes]:
         "cnvscale_skipped_contigs": ",".join(map(vcf_contig, skipped)) or "none",
     }
     header = _header(view.genome, view.result.about, [view.sample.name], extra)
-    return _files(header, chain(_records(calls, view.genome, view, own()), _loh_records(view)), view.genome)
+    records = chain(_records(calls, np.arange(len(calls)), view, own()), _loh_records(view))
+    with scratch_folder() as folder:
+        paths = indexed([_blocks(header), _compressed(records)], view.genome, folder)
+        return {path.name: path.read_bytes() for path in paths}
 
 
-def cohort_files(view: CohortView) -> dict[str, bytes]:
-    carried, known = allele_counts(view.genotypes)
-    frequency = quotient(carried, known)
+def cohort_header(genome: Genome, about: dict[str, Any], names: list[str], ploidy: int) -> bytes:
+    """Compressed."""
+    return _blocks(_header(genome, about, names, {"cnvscale_assumed_ploidy": ploidy}))
+
+
+def _cells(view: SitesView) -> tuple[Ints, list[str], list[str]]:
+    """The distinct cells, each as its genotype and as all its fields; and which each site and sample has."""
+    table, gain = view.genotypes.T, np.broadcast_to(is_gain(view.sites)[:, None], view.genotypes.shape[::-1])
+    percent = np.rint(table["fraction"].astype(float) * 100)
+    columns = [
+        np.ravel(values).astype(np.int64) for values in (*(table[name] for name in _COHORT_FIELDS), percent, gain)
+    ]
+    first, which = distinct_rows(columns)
+    alleles, cells = [], []
+    for copies, changed, normal, quality, splits, pairs, share, is_dup in zip(
+        *(c[first].tolist() for c in columns), strict=True
+    ):
+        alleles.append(_no_genotype(normal) if copies < 0 else genotype(changed, normal, bool(is_dup)))
+        numbers = ".:.:." if copies < 0 else f"{copies}:{quality}:{share / 100:.2f}"
+        cells.append(f"{alleles[-1]}:{numbers}:{splits}:{pairs}")
+    return which.reshape(table.shape), alleles, cells
+
+
+def cohort_part(view: SitesView, wanted: set[tuple[int, int]]) -> bytes:
+    """Those of the sites' records whose flat position and number are wanted, compressed."""
+    (carried, known), (which, *texts) = allele_counts(view.genotypes), _cells(view)
+    frequency, (alleles, cells) = quotient(carried, known), (np.array(each, object) for each in texts)
 
     def own() -> Iterator[tuple[dict[str, Any], str, str]]:
-        for i, gain in enumerate(is_gain(view.sites).tolist()):
-            distinct, which = np.unique(repack_fields(view.genotypes[_COHORT_FIELDS][:, i]), return_inverse=True)
-            alleles, cells = [], []
-            for copies, changed, normal, quality, fraction, splits, pairs in distinct.tolist():
-                alleles.append(_no_genotype(normal) if copies < 0 else genotype(changed, normal, gain))
-                numbers = ".:.:." if copies < 0 else f"{copies}:{quality}:{fraction:.2f}"
-                cells.append(f"{alleles[-1]}:{numbers}:{splits}:{pairs}")
+        for i, kind in enumerate(view.sites["kind"].tolist()):
             info = {"AC": int(carried[i]), "AN": int(known[i]), "AF": f"{frequency[i]:.4g}"}
-            texts = ("\t".join(np.array(values, object)[which].tolist()) for values in (cells, alleles))
-            yield info, f"GT:CN:CNQ:CF:SR:PE\t{next(texts)}", f"GT\t{next(texts)}"
+            of_breakends = "\t".join(["GT", *alleles[which[i]].tolist()]) if kind == DISPERSED else ""
+            yield info, "\t".join(["GT:CN:CNQ:CF:SR:PE", *cells[which[i]].tolist()]), of_breakends
 
-    extra = {"cnvscale_assumed_ploidy": view.ploidy}
-    header = _header(view.genome, view.about, view.names, extra)
-    return _files(header, _records(view.sites, view.genome, view, own()), view.genome)
+    return _compressed(record for record in _records(view.sites, view.numbers, view, own()) if record[:2] in wanted)

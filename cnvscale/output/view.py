@@ -60,16 +60,33 @@ class SampleView:
 
 
 @dataclass(frozen=True)
-class CohortView:
-    names: list[str]
-    ploidy: int  # of normal cells
+class SitesView:
+    """Some of a cohort's sites."""
+
     genome: Genome
     sites: Records
+    numbers: Ints  # their indices among all
     genotypes: Records  # samples by sites
-    measures: list[dict[str, Any]]
-    heatmap: Bytes
     genes: list[list[str]]
     bases: dict[int, str]
+
+    def take(self, which: Ints) -> "SitesView":
+        genes = [self.genes[i] for i in which.tolist()]
+        return SitesView(
+            self.genome, self.sites[which], self.numbers[which], self.genotypes[:, which], genes, self.bases
+        )
+
+
+@dataclass(frozen=True)
+class CohortView:
+    names: list[str]
+    sites: Records
+    carried: Ints  # by site, as `allele_counts` gives them
+    known: Ints
+    carriers: Ints
+    drawn: SitesView
+    measures: list[dict[str, Any]]
+    heatmap: Bytes
     about: dict[str, Any]
 
 

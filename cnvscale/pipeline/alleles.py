@@ -1,29 +1,24 @@
-"""Where a sample's allele counts come from: a file, the store, or a scan against the reference."""
+"""Allele counts from a file, in place of those of a scan."""
 
-import threading
 from dataclasses import dataclass, replace
-from functools import partial
 
-import deflate
 import numpy as np
 
-from cnvscale.arrays import Ints, Records
+from cnvscale.arrays import Ints
 from cnvscale.config import Settings
 from cnvscale.contigs import never_called
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
 from cnvscale.pipeline.job import digest
-from cnvscale.pipeline.reference import check_contigs, fingerprint_of
+from cnvscale.pipeline.reference import check_contigs
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads import vcf
 from cnvscale.reads.allele_depths import AlleleFile
-from cnvscale.reads.collector import Collector, FlatReference, flat_reference
 from cnvscale.reads.fasta import Fasta
 from cnvscale.storage import Location
-from cnvscale.store.alleles import SampleAlleles
-from cnvscale.store.contents import AlleleBlock, AlleleSummary, Sample
-from cnvscale.store.schema import MISMATCHES
-from cnvscale.store.store import Store
+from cnvscale.store.contents import Sample
+from cnvscale.store.scans import write_alleles
+from cnvscale.store.store import ALLELES, Store
 
 _SAMPLES_A_PASS = 16  # over a file; each takes about 40 bytes a record
 _ANY_LENGTH = 1 << 31
@@ -68,71 +63,25 @@ def open_alleles(
     return GivenAlleles(opened, samples, _contig_ends(opened, genome, known, settings))
 
 
-def _store_batch(context: tuple[Store, GivenAlleles, str], samples: list[Sample]) -> None:
-    store, given, fingerprint = context
+def _key_of(given: GivenAlleles, sample: Sample) -> str:
+    return digest(sample.scan, str(given.file.file), given.file.stamp, sample.name)
+
+
+def _store_batch(context: tuple[Store, GivenAlleles], samples: list[Sample]) -> None:
+    store, given = context
     found = given.file.read([sample.name for sample in samples], store.genome, given.ends)
-    edges = np.array(store.blocks)[1:, 0] * store.genome.bin_size
     for sample, snps in zip(samples, found, strict=True):
-        own = SampleAlleles(store, sample)
-        own.remove()
-        parts = enumerate(np.split(snps, np.searchsorted(snps["at"], edges)))
-        write = partial(_write_part, own, AlleleBlock(fingerprint, 0, 0))
-        own.finish(AlleleSummary.of("file", list(store.root.each(write, parts))))
+        write_alleles(store, sample.alleles, snps)
 
 
-def _write_part(own: SampleAlleles, about: AlleleBlock, part: tuple[int, Records]) -> AlleleBlock:
-    return own.write_block(part[0], about, part[1])
-
-
-def store_given(runner: Runner, store: Store, samples: list[Sample], given: GivenAlleles) -> None:
-    """In place of the alleles that these samples had."""
-    fingerprint, wanted = digest(str(given.file.file), given.file.stamp), set(given.samples)
-    chosen = [sample for sample in samples if sample.name in wanted]
-    stored = store.root.each(lambda sample: SampleAlleles(store, sample).summary(), chosen)
-    todo = [sample for sample, old in zip(chosen, stored, strict=True) if not old or old.fingerprint != fingerprint]
+def store_given(
+    runner: Runner, store: Store, samples: list[Sample], given: GivenAlleles, broken: set[str]
+) -> list[Sample]:
+    """The samples, with the file's alleles in place of those that they had."""
+    wanted = set(given.samples)
+    chosen = {s.name: replace(s, alleles=_key_of(given, s), counted_against="") for s in samples if s.name in wanted}
+    there = store.root.each(lambda s: s.alleles not in broken and store.find(ALLELES, s.alleles), chosen.values())
+    todo = [sample for sample, group in zip(chosen.values(), there, strict=True) if not group]
     batches = [todo[at : at + _SAMPLES_A_PASS] for at in range(0, len(todo), _SAMPLES_A_PASS)]
-    runner.map("alleles", _store_batch, (store, given, fingerprint), batches)
-
-
-@dataclass(frozen=True)
-class Counting:
-    """What a scan needs to count alleles."""
-
-    reference: FlatReference
-    fingerprint: str
-
-    def write_block(self, own: SampleAlleles, block: int, found: Collector) -> AlleleBlock:
-        (checksum,) = own.store.write_chunks(own.sample.row, block, {MISMATCHES: found.pileup.mismatches}).tolist()
-        return own.write_block(block, AlleleBlock(self.fingerprint, checksum, deflate.crc32(found.bases)), found.snps())
-
-
-def _bases_checksum(reference: FlatReference, bins: tuple[int, int]) -> int:
-    return deflate.crc32(reference.around(*bins))
-
-
-class StoredAlleles:
-    """Tells which of the store's allele counts hold with this run's reference."""
-
-    def __init__(self, runner: Runner, store: Store, fasta: Fasta | None) -> None:
-        self.runner, self.store = runner, store
-        self.counting = Counting(flat_reference(fasta, store.genome), fingerprint_of(fasta)) if fasta else None
-        self._bases: list[int] = []
-        self._lock = threading.Lock()
-
-    def of(self, sample: Sample) -> AlleleSummary | None:
-        own = SampleAlleles(self.store, sample)
-        summary = own.summary()
-        if summary is None or summary.source == "file":
-            return summary
-        if self.counting is None:
-            return None
-        if summary.reference == self.counting.fingerprint:
-            return summary
-        # A FASTA that was only moved or copied must not cost a cohort its scans.
-        with self._lock:
-            self._bases = self._bases or self.runner.map(
-                "reference", _bases_checksum, self.counting.reference, self.store.blocks
-            )
-        if ((summary.bases != self._bases) & (summary.bases != 0)).any():
-            return None
-        return own.finish(replace(summary, reference=self.counting.fingerprint))
+    runner.map("alleles", _store_batch, (store, given), batches)
+    return [chosen.get(sample.name, sample) for sample in samples]

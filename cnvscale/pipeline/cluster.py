@@ -18,8 +18,7 @@ from distributed.comm.core import CommClosedError
 
 from cnvscale import machine
 from cnvscale.config import Settings
-from cnvscale.errors import CnvscaleError
-from cnvscale.storage import redacted
+from cnvscale.errors import CnvscaleError, redacted
 
 LOOPBACK = "127.0.0.1"
 SCHEDULER_LOST = "the scheduler was lost; run the same command again to go on"
@@ -127,7 +126,7 @@ def _check_versions(client: Client) -> None:
         return found
 
     ours = versions()
-    for worker, theirs in client.run(versions).items():
+    for worker, theirs in client.run(versions, on_error="ignore").items():
         if differing := [f"{name} {theirs[name]} (here {ours[name]})" for name in ours if theirs[name] != ours[name]]:
             raise CnvscaleError(f"worker {worker} has {', '.join(differing)}; install the same versions everywhere")
 

@@ -1,100 +1,118 @@
 """Bring the store up to date with the inputs."""
 
-from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import groupby
 
 import numpy as np
 
 from cnvscale.errors import CnvscaleError
-from cnvscale.pipeline import counts, intake
-from cnvscale.pipeline.alleles import StoredAlleles, store_given
-from cnvscale.pipeline.job import Job
+from cnvscale.pipeline import counts, folders
+from cnvscale.pipeline.alleles import store_given
 from cnvscale.pipeline.prepare import Prepared
 from cnvscale.pipeline.progress import log
-from cnvscale.pipeline.reference import Checksums, check_contigs, prepare_reference
+from cnvscale.pipeline.reference import Checksums, check_contigs
 from cnvscale.pipeline.runner import Runner
-from cnvscale.pipeline.scan import scan_sample
-from cnvscale.pipeline.tracks import Reader
-from cnvscale.store.alleles import SampleAlleles
-from cnvscale.store.contents import AlleleSummary, ReferenceSummary, Sample, ScanSummary
-from cnvscale.store.store import STORE_NAME, Store, is_current, open_store
+from cnvscale.pipeline.scan import Counting, Scanning, scan_sample
+from cnvscale.reads.collector import flat_reference
+from cnvscale.store.contents import Reference, Sample
+from cnvscale.store.state import Run
+from cnvscale.store.store import ALLELES, SCANS
 
 
-def open_for_writing(job: Job, prepared: Prepared, failed: set[str]) -> tuple[Store, list[Sample], set[str]]:
-    """Gives the store, its samples, and those of them that are new to it."""
-    root, genome = job.out / STORE_NAME, prepared.genome
-    block = max(
-        job.settings.block_size // genome.bin_size, 1 if genome.bin_size == 100 else 10_000, genome.bins // 100_000
-    )
-    store, stored = open_store(root) or (Store(root, genome, min(block, genome.bins)), [])
-    if not store.genome.same_as(genome):
-        raise CnvscaleError(f"{root}: another run has just written other contigs here; choose a new output folder")
-    samples = intake.enrol(stored, prepared.arrivals, job, failed)
-    job.settings.normal_ploidy(has_tumours=any(sample.is_tumour for sample in samples))
-    for old, new in zip(stored, samples, strict=False):
-        if old.fingerprint != new.fingerprint:
-            log.warning("%s: the input or a scan setting has changed, so it is scanned again", new.name)
-            (root / "records/scans" / old.fingerprint).remove_folder()
-            SampleAlleles(store, old).remove()
-        if old.normal and not new.normal:
-            log.warning("%s: given without a normal, so %s no longer is its normal", new.name, old.normal)
-    if samples != stored or not is_current(root):
-        store.write_manifest(samples)
-    return store, samples, {sample.fingerprint for sample in samples} - {sample.fingerprint for sample in stored}
+@dataclass(frozen=True)
+class Filler:
+    runner: Runner
+    prepared: Prepared
+    reference: Reference
+    last: Run | None
+    broken: set[str]  # the keys of damaged scans and alleles; those that are made anew leave it
 
+    @cached_property
+    def _vouched(self) -> set[str]:
+        """The groups of the last run, which need no look."""
+        called = [done.sample for done in self.last.called if done.sample.row is None] if self.last else []
+        return {key for sample in called for key in (sample.scan, sample.alleles)}
 
-def fill_store(
-    runner: Runner, job: Job, prepared: Prepared, store: Store, samples: list[Sample], new: set[str]
-) -> dict[str, Reader]:
-    """Scan what the store lacks. Gives a reader for every sample that it then holds."""
-    by_name, arrivals = {s.name: s for s in samples}, {arrival.name: arrival for arrival in prepared.arrivals}
-    checksums = Checksums(runner, prepared.fasta) if prepared.fasta else None
-    if prepared.alleles:
-        store_given(runner, store, samples, prepared.alleles)
-    stored_alleles = StoredAlleles(runner, store, prepared.fasta) if job.alleles else None
+    @cached_property
+    def _checksums(self) -> Checksums | None:
+        return Checksums(self.runner, self.prepared.fasta) if self.prepared.fasta else None
 
-    def reference() -> ReferenceSummary:
-        try:
-            if prepared.counts:
-                return counts.store_annotations(store, prepared.counts)
-            if not job.requests and (stored := store.reference()) and stored.is_of_counts:
-                return stored
-            return prepare_reference(runner, store, prepared.fasta)
-        except CnvscaleError as error:
-            runner.stop(error)
-            raise
+    @cached_property
+    def _counting(self) -> Counting | None:
+        fasta, genome = self.prepared.fasta, self.prepared.store.genome
+        return (
+            Counting(flat_reference(fasta, genome), self.reference.key) if fasta and self.prepared.job.alleles else None
+        )
 
-    def scan(name: str) -> tuple[ScanSummary, AlleleSummary | None] | None:
-        sample, arrival = by_name[name], arrivals.get(name)
-        alleles = stored_alleles.of(sample) if stored_alleles else None
-        counting = stored_alleles.counting if stored_alleles and not alleles and sample.min_mapq is not None else None
-        if summary := None if sample.fingerprint in new else store.scan_summary(sample):
-            if fasta := prepared.fasta:
-                needed = np.flatnonzero(summary.has_reads)
-                check_contigs(sample.source, store.genome.names, store.genome.lengths, needed, fasta, job.settings)
-            if not counting:
-                return summary, alleles
-            if arrival is None:
-                log.warning("%s: has no allele counts for this reference; give %s to count them", name, sample.source)
-                return summary, None
-            log.warning("%s: has no allele counts for this reference, so it is scanned again", name)
-        if arrival is None:
-            log.warning("%s: left out, as its scan is not finished and %s was not given", name, sample.source)
+    def _has(self, kind: str, key: str) -> bool:
+        return key not in self.broken and (key in self._vouched or self.prepared.store.find(kind, key) is not None)
+
+    def _store_tables(self, samples: list[Sample]) -> None:
+        arrivals, store = self.prepared.arrivals, self.prepared.store
+        given = [arrivals[s.name] for s in samples if s.name in arrivals and arrivals[s.name].sample.scan == s.scan]
+        given = [arrival for arrival in given if arrival.column is not None]
+        there = store.root.each(lambda arrival: self._has(SCANS, arrival.sample.scan), given)
+        todo = sorted((a for a, has in zip(given, there, strict=True) if not has), key=lambda a: a.request.path)
+        tables = [list(columns) for _, columns in groupby(todo, lambda arrival: arrival.request.path)]
+        for columns, fault in zip(tables, self.runner.attempts("scan", counts.store_table, store, tables), strict=True):
+            self.runner.sorted_out({arrival.sample.name: fault for arrival in columns})
+            self.broken.difference_update(arrival.sample.scan for arrival in columns if not fault)
+
+    def _check_reference(self, sample: Sample) -> None:
+        store, fasta, last = self.prepared.store, self.prepared.fasta, self.last
+        if fasta and not (last and last.reference.key == self.reference.key and sample.scan in self._vouched):
+            needed = np.flatnonzero(store.group(SCANS, sample.scan).read("contig_has_reads"))
+            lengths = counts.true_lengths(store.genome, fasta) if sample.min_mapq is None else store.genome.lengths
+            check_contigs(sample.source, store.genome.names, lengths, needed, fasta, self.prepared.job.settings)
+
+    def _one(self, sample: Sample) -> Sample | None:
+        """With the alleles that it now has. None if it has no scan, and no file to make one from."""
+        store, arrival = self.prepared.store, self.prepared.arrivals.get(sample.name)
+        if arrival and arrival.sample.scan != sample.scan:
+            arrival = None
+        if arrival and arrival.folder:
+            theirs = [(SCANS, sample.scan), (ALLELES, arrival.sample.alleles)]
+            if not all(self._has(*group) for group in theirs if group[1]):
+                self.runner.one("copy", folders.copy_sample, store, (arrival.folder, arrival.sample))
+                self.broken.difference_update(key for _, key in theirs)
+
+        counting = self._counting if sample.min_mapq is not None else None
+        if sample.alleles and not sample.counted_against:
+            counting = None
+        wanted = {SCANS: sample.scan} | ({ALLELES: counting.key_for(sample)} if counting else {})
+        lacking = [kind for kind, key in wanted.items() if not self._has(kind, key)]
+        if SCANS not in lacking:
+            self._check_reference(sample)
+        if lacking and arrival and arrival.input:
+            if SCANS not in lacking:
+                log.warning("%s: has no allele counts for this reference, so it is scanned again", sample.name)
+            scanning = Scanning(store, sample, counting)
+            scan_sample(self.runner, scanning, arrival.input, lacking, self._checksums, self.prepared.job)
+            self.broken.difference_update(wanted.values())
+            lacking = []
+        if counting and ALLELES not in lacking:
+            sample = replace(sample, alleles=wanted[ALLELES], counted_against=counting.key)
+        if self.broken & {sample.scan, sample.alleles}:
+            raise CnvscaleError(
+                f"{store.root}: the counts of {sample.name} are damaged or missing; give {sample.source} again"
+                + ", with its --alleles" * (sample.alleles in self.broken and not sample.counted_against)
+            )
+        if SCANS in lacking:
+            log.warning("%s: left out, as its scan is not finished and %s was not given", sample.name, sample.source)
             return None
-        if prepared.counts:
-            return counts.store_sample(store, sample, prepared.counts), alleles
-        assert arrival.input
-        finished = [] if sample.fingerprint in new else sorted(store.finished_blocks(sample))
-        summary, counted = scan_sample(runner, store, sample, arrival.input, finished, checksums, counting, job)
-        return summary, alleles or counted
+        if lacking:
+            log.warning(
+                "%s: has no allele counts for this reference; give %s to count them", sample.name, sample.source
+            )
+        return sample
 
-    with ThreadPoolExecutor(2) as pool:
-        pending = pool.submit(reference)
-        layout = pool.submit(store.write_layout, samples)
-        summaries = runner.each_sample(scan, sorted(by_name))
-        annotations = pending.result()
-        layout.result()
-    return {
-        name: Reader(store, by_name[name], found[0], annotations, prepared.excluded, None, found[1])
-        for name, found in summaries.items()
-        if found
-    }
+    def fill(self, samples: list[Sample]) -> dict[str, Sample]:
+        """Scan or copy what the store lacks. Gives the samples that it then holds."""
+        if given := self.prepared.alleles:
+            samples = store_given(self.runner, self.prepared.store, samples, given, self.broken)
+            self.broken.difference_update(sample.alleles for sample in samples if sample.name in given.samples)
+        self._store_tables(samples)
+        by_name = {sample.name: sample for sample in samples}
+        found = self.runner.each_sample(lambda name: self._one(by_name[name]), list(by_name))
+        return {name: sample for name, sample in found.items() if sample}

@@ -1,7 +1,10 @@
 """What a run is asked to do."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
 
 from cnvscale.config import Settings
 from cnvscale.inputs.sheet import Request
@@ -12,17 +15,26 @@ from cnvscale.storage import Location
 class Job:
     requests: list[Request]
     out: Location
-    settings: Settings
-    reference: Location | None
-    no_reference: bool
-    regions: list[str]
-    exclude: list[str]
-    genes: Location | None
-    panel: Location | None
-    gc: Location | None
-    mappability: Location | None
-    alleles: Location | bool  # a file of them, or whether to count and use them
+    given_settings: dict[str, Any] = field(default_factory=dict)
+    reference: Location | None = None
+    no_reference: bool = False
+    regions: list[str] = field(default_factory=list)
+    exclude: list[str] = field(default_factory=list)
+    genes: Location | None = None
+    panel: Location | None = None
+    gc: Location | None = None
+    mappability: Location | None = None
+    alleles: Location | bool | None = None  # a file of them, or whether to count and use them
+    forget: list[str] = field(default_factory=list)  # options that are not to be kept
+    renew: bool = False
+    remove: list[str] = field(default_factory=list)  # samples
+    kept: dict[str, Any] = field(default_factory=dict)  # the options of earlier runs that still hold
+    settings: Settings = field(default_factory=Settings)  # given and kept
 
 
 def digest(*parts: object) -> str:
-    return hashlib.sha256(repr(parts).encode()).hexdigest()[:20]
+    hashed = hashlib.sha256()
+    for part in parts:
+        data = part.tobytes() if isinstance(part, np.ndarray) else part
+        hashed.update(hashlib.sha256(data if isinstance(data, bytes) else repr(data).encode()).digest())
+    return hashed.hexdigest()[:20]

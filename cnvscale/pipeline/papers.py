@@ -7,19 +7,18 @@ from cnvscale.config import Settings
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome
 from cnvscale.methods.normalise import survey
-from cnvscale.methods.normalise.model import Model
+from cnvscale.methods.normalise.model import Model, PanelCells
 from cnvscale.methods.normalise.survey import Survey
 from cnvscale.methods.papers import search
 from cnvscale.methods.papers.search import Fitted, Found
-from cnvscale.pipeline.runner import Runner
+from cnvscale.pipeline.tasks import Held, Tasks
 from cnvscale.pipeline.tracks import Reader, spans
-from cnvscale.store import records
 
 
-def fit(context: tuple[Reader, Model, Settings], packed: list[bytes]) -> Fitted:
+def fit(context: tuple[Reader, Model, Settings], parts: list[tuple[Survey, PanelCells | None]]) -> Fitted:
     reader, model, settings = context
-    found = survey.concatenate([records.build(Survey, records.unpack(part)) for part in packed]).without(reader.masked)
-    if (fitted := search.fit(found, reader.store.genome, model, settings)) is None:
+    found = survey.concatenate([part for part, _ in parts]).without(reader.masked)
+    if (fitted := search.fit(found, reader.genome, model, settings)) is None:
         raise CnvscaleError(
             f"{reader.sample.source}: no bin of that size has enough usable depth; give a smaller --bin-size"
         )
@@ -28,7 +27,7 @@ def fit(context: tuple[Reader, Model, Settings], packed: list[bytes]) -> Fitted:
 
 def search_span(context: tuple[Reader, Model, Fitted, Settings], span: tuple[int, int]) -> Found:
     reader, model, fitted, settings = context
-    genome = reader.store.genome
+    genome = reader.genome
     bins = reader.bins(*reader.widened(*span, search.halo(fitted, search.coarse_size(genome, settings))), mapq=True)
     mapq_sum = 0 * bins.reads if bins.mapq_sum is None else bins.mapq_sum
     return search.search(reader.corrected(bins, model), mapq_sum, span, genome, fitted, settings)
@@ -39,9 +38,8 @@ def _join(context: tuple[Genome, Fitted, Settings], parts: list[Found]) -> tuple
 
 
 def propose(
-    runner: Runner, reader: Reader, model: Model, settings: Settings, surveys: list[bytes]
+    tasks: Tasks, reader: Reader, model: Model, settings: Settings, surveys: Held[tuple[Survey, PanelCells | None]]
 ) -> tuple[Records, dict[str, Any]]:
-    genome, name = reader.store.genome, reader.sample.name
-    fitted = runner.one("fit", fit, (reader, model, settings), surveys, name)
-    parts = runner.map("search", search_span, (reader, model, fitted, settings), spans(genome.bins), name)
-    return runner.one("classify", _join, (genome, fitted, settings), parts, name)
+    fitted = tasks.combine("fit", fit, (reader, model, settings), surveys)
+    parts = tasks.start("search", search_span, (reader, model, fitted, settings), spans(reader.genome.bins))
+    return tasks.combine("classify", _join, (reader.genome, fitted, settings), parts)

@@ -1,91 +1,182 @@
 """Read and check all that a run was given, before anything is written."""
 
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cnvscale.arrays import Ints, union
+from cnvscale.arrays import union
 from cnvscale.contigs import Roles, roles_of
 from cnvscale.errors import CnvscaleError
-from cnvscale.genome import Genome
+from cnvscale.genome import BIN_SIZE, Genome
 from cnvscale.inputs.counts import is_count_file
 from cnvscale.inputs.genes import read_genes
-from cnvscale.inputs.regions import Regions, read_regions
-from cnvscale.pipeline import counts, intake, panels
+from cnvscale.inputs.regions import read_regions
+from cnvscale.inputs.sheet import Request
+from cnvscale.pipeline import annotations, counts, folders, intake, options, panels
 from cnvscale.pipeline.alleles import GivenAlleles, open_alleles
+from cnvscale.pipeline.annotations import Annotations
+from cnvscale.pipeline.enrol import Enrolment, distinct, enrol
+from cnvscale.pipeline.folders import Folder
 from cnvscale.pipeline.intake import Arrival
 from cnvscale.pipeline.job import Job
+from cnvscale.pipeline.progress import log
 from cnvscale.pipeline.reference import check_contigs
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.alignments import split_index
 from cnvscale.reads.fasta import Fasta, open_fasta
 from cnvscale.storage import Location
 from cnvscale.store.contents import Sample
-from cnvscale.store.panels import StoredPanel
-from cnvscale.store.store import Store
+from cnvscale.store.opening import Opened
+from cnvscale.store.state import Options, State
+from cnvscale.store.store import STORE_NAME, Store
+
+_LEAST_TABLE_BLOCK = 10_000  # bins; a table's bins may be megabases
+_MOST_BLOCKS = 100_000
+_MIXED = "the inputs mix alignments and count tables; call each kind into its own output folder"
 
 
 @dataclass(frozen=True)
 class Prepared:
     """The inputs, read and checked. Nothing has been written yet."""
 
-    genome: Genome
+    job: Job  # with the options that it keeps
+    store: Store
     fasta: Fasta | None
-    arrivals: list[Arrival]
-    counts: counts.Counts | None
-    regions: Ints
-    excluded: Ints
-    genes: Regions | None
-    panel: tuple[Store, StoredPanel] | None
+    arrivals: dict[str, Arrival]
+    enrolment: Enrolment
+    annotations: Annotations
+    options: Options
+    panel: panels.Lent | None
     roles: Roles
     alleles: GivenAlleles | None
 
 
-def _stored_fasta(store: Store) -> Fasta | None:
-    """The reference of the last run, for a run that names none."""
-    if not (stored := store.reference()) or not stored.is_fasta:
-        return None
+def _folders(runner: Runner, requests: list[Request]) -> tuple[list[tuple[Request, Folder]], list[Request]]:
+    """Those that are folders, and the others."""
+    maybe = [request for request in requests if folders.may_be_folder(request)]
+    found = intake.passed(runner, maybe, runner.attempts("open", folders.describe, None, maybe))
+    files = set(requests) - set(maybe) | {request for request, folder in found if folder is None}
+    return [(request, folder) for request, folder in found if folder], [r for r in requests if r in files]
+
+
+def _of_folders(runner: Runner, found: list[tuple[Request, Folder]], store: Store) -> list[Arrival]:
+    arrivals, genome = [], folders.genome_digest(store)
+    renames = {
+        folder.samples[0].fingerprint: request.name for request, folder in found if request.name and folder.samples
+    }
+    for request, folder in found:
+        if folder.genome != genome:
+            cure = "give its alignments in its place, or call it apart"
+            fault = CnvscaleError(f"{folder.place}: has other contigs or bins than {store.root}; {cure}")
+            runner.fail(request.name or str(folder.place), fault)
+            continue
+        names = {sample.name: renames.get(sample.fingerprint, sample.name) for sample in folder.samples}
+        for sample in folder.samples:
+            named = replace(
+                sample, name=names[sample.name], normal=sample.normal and names.get(sample.normal, sample.normal)
+            )
+            arrivals.append(Arrival(request, named, folder=folder.place))
+    return arrivals
+
+
+def _fasta(job: Job, opening: "Future[Fasta] | None", base: Opened | None) -> Fasta | None:
+    if opening or not job.reference or not base:
+        return opening.result() if opening else None
     try:
-        return open_fasta(Location.of(stored.source))
+        return open_fasta(job.reference)
     except CnvscaleError as error:
-        raise CnvscaleError(f"{store.root}: its reference cannot be opened ({error}); give it with -r") from None
+        raise CnvscaleError(f"{base.store.root}: its reference cannot be opened ({error}); give it with -r") from None
 
 
-def prepare(runner: Runner, job: Job, fasta: Fasta | None, existing: tuple[Store, list[Sample]] | None) -> Prepared:
-    kinds = {is_count_file(split_index(request.path)[0]) for request in job.requests}
+def _new_store(job: Job, genome: Genome) -> Store:
+    least = 1 if genome.bin_size == BIN_SIZE else _LEAST_TABLE_BLOCK
+    block = max(job.settings.block_size // genome.bin_size, least, genome.bins // _MOST_BLOCKS)
+    return Store(job.out / STORE_NAME, genome, min(block, genome.bins))
+
+
+def _options(job: Job, genome: Genome, stored: Options) -> Options:
+    """The files of those that are kept are not read again."""
+    found = Options(options.to_keep(job))
+    if "region" in job.kept or job.regions:
+        regions = union(read_regions(job.regions, genome).flat) if job.regions else stored.regions
+        found = replace(found, regions=regions)
+    if "exclude" in job.kept or job.exclude:
+        given = union(genome.bins_of(read_regions(job.exclude, genome, strict=False).flat))
+        found = replace(found, excluded=given if job.exclude else stored.excluded)
+    if job.genes:
+        genes = read_genes(job.genes, genome)
+        found = replace(found, gene_spans=genes.flat, gene_names=genes.names)
+    elif "genes" in job.kept:
+        found = replace(found, gene_spans=stored.gene_spans, gene_names=stored.gene_names)
+    return found
+
+
+def _are_tables(job: Job, samples: list[Sample]) -> bool:
+    kinds = {sample.min_mapq is None for sample in samples}
     if len(kinds) > 1:
-        raise CnvscaleError("the inputs mix alignments and count tables; call each kind into its own output folder")
+        raise CnvscaleError(_MIXED)
     if (job.gc or job.mappability) and kinds != {True}:
         raise CnvscaleError("--gc and --mappability go with count tables; for alignments give the reference with -r")
-    tables = counts.read_counts(job, fasta) if kinds == {True} else None
-    arrivals = tables.arrivals if tables else intake.describe(runner, job, fasta, existing[1] if existing else [])
-    if not arrivals and (job.requests or not existing):
+    return kinds == {True}
+
+
+def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing: Opened | None) -> Prepared:
+    """`opening` gives the FASTA, if this run names one."""
+    found, files = _folders(runner, job.requests)
+    # The store that has the say in the genome, and in the options that are not given.
+    base = existing or (folders.open_folder(found[0][1].place) if found else None)
+    if found and not existing:
+        options.check_agreement(job, {str(folder.place): folder.options for _, folder in found})
+    before = existing.state if existing else State()
+    job = options.with_kept(job, base.state.options.given if base else {})
+    settings = job.settings
+
+    of_counts = [request for request in files if is_count_file(split_index(request.path)[0])]
+    if of_counts and len(of_counts) < len(files):
+        raise CnvscaleError(_MIXED)
+    if files and not of_counts and not job.reference and not job.no_reference:
+        file = split_index(files[0].path)[0]
+        raise CnvscaleError(f"{file}: no reference was given; give its FASTA with -r, or use --no-reference")
+    fasta, tables = _fasta(job, opening, base), counts.describe(runner, of_counts)
+    arrivals = [arrival for table in tables for arrival in table.arrivals]
+    arrivals += intake.describe(runner, [] if of_counts else files, fasta, settings, before.samples)
+    arrivals += _of_folders(runner, found, base.store) if base else []
+    if not arrivals and (job.requests or not (before.samples or job.remove)):
         nothing = f"{job.out}: holds no samples yet; give a BAM, a CRAM, a count table or --samples"
         raise CnvscaleError("\n".join(runner.failures.values()) or nothing)
-    intake.check_names(arrivals, existing[1] if existing else [])
-    genome = existing[0].genome if existing else tables.genome if tables else intake.common_genome(runner, arrivals)
-    if tables and not genome.same_as(tables.genome):
-        raise CnvscaleError(f"{job.out}: holds samples with other contigs or bins; choose a new output folder")
-    if existing and not job.requests and not fasta and not job.no_reference:
-        fasta = _stored_fasta(existing[0])
-    if existing and fasta and not tables:
-        check_contigs(existing[0].root, genome.names, genome.lengths, np.empty(0, int), fasta, job.settings)
-    settings, alleles = job.settings, None
+    arrivals = distinct(arrivals)
+
+    if base:
+        counts.check_fit(tables, base.store)
+        genome = base.store.genome
+    else:
+        genome = counts.common_genome(tables, fasta, settings) if tables else intake.common_genome(runner, arrivals)
+    failed_before = set(before.run.failures) if before.run else set()
+    enrolment = enrol(before.samples, arrivals, job, set(runner.failures), failed_before)
+    known, given = Annotations({}), {arrival.sample.name: arrival for arrival in arrivals}
+    if is_of_counts := _are_tables(job, enrolment.samples):
+        known = annotations.of_tables(runner, job, genome, tables, base, all_given=len(given) == len(enrolment.samples))
+    if base and fasta:
+        lengths = counts.true_lengths(genome, fasta) if is_of_counts else genome.lengths
+        check_contigs(base.store.root, genome.names, lengths, np.empty(0, int), fasta, settings)
+
+    alleles = None
     if isinstance(job.alleles, Location):
         # As with sex and purity, the file is for this run's samples, or for all if there are none.
-        stored = existing[1] if existing and not arrivals else []
-        aligned = any(arrival.input for arrival in arrivals) or any(s.min_mapq is not None for s in stored)
-        names = [arrival.name for arrival in arrivals] + [sample.name for sample in stored]
-        alleles = open_alleles(job.alleles, names, genome, fasta or (genome if aligned else None), settings)
+        names = list(given) or [sample.name for sample in enrolment.samples]
+        alleles = open_alleles(job.alleles, names, genome, fasta or (None if is_of_counts else genome), settings)
+    if job.kept:
+        log.warning("kept from the last run: %s; clear one with --forget NAME", options.spelled(job.kept))
     return Prepared(
-        genome,
+        job,
+        existing.store if existing else _new_store(job, genome),
         fasta,
-        arrivals,
-        tables,
-        union(read_regions(job.regions, genome).flat),
-        union(genome.bins_of(read_regions(job.exclude, genome, strict=False).flat)),
-        read_genes(job.genes, genome) if job.genes else None,
-        panels.open_panel(job.panel, genome) if job.panel else None,
+        given,
+        enrolment,
+        known,
+        _options(job, genome, base.state.options if base else Options()),
+        panels.lent(job, genome, base),
         roles_of(genome, settings.x_contig, settings.y_contig, settings.skip_contigs, settings.autosomes),
         alleles,
     )

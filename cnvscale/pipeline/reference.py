@@ -1,22 +1,18 @@
-"""The reference's part of a run: checking it against the reads, and putting its GC into the store."""
+"""The reference's part of a run: checking it against the reads."""
 
 import threading
 from collections.abc import Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
-from cnvscale.arrays import Bytes, Ints
+from cnvscale.arrays import Ints
 from cnvscale.config import Settings
 from cnvscale.contigs import never_called
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names
-from cnvscale.methods.normalise.masks import NO_GC
 from cnvscale.pipeline.job import digest
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.fasta import Fasta
-from cnvscale.store.contents import ReferenceSummary
-from cnvscale.store.store import Store
 
 
 def check_contigs(
@@ -45,47 +41,8 @@ def contigs_in(fasta: Fasta, genome: Genome) -> Ints:
     return np.where((found >= 0) & (fasta.lengths[found] >= genome.lengths), found, -1)
 
 
-def write_annotations(store: Store, block: int, gc: Bytes, mappability: Bytes | None = None) -> NDArray[np.uint32]:
-    """Gives the checksums."""
-    tracks = {"bin_gc": gc} | ({} if mappability is None else {"bin_mappability": mappability})
-    return store.write_chunks(None, block, tracks)
-
-
-def gc_of(fasta: Fasta, genome: Genome, found: Ints, start: int, stop: int) -> Bytes:
-    contigs, first, last = genome.pieces(start, stop)
-    starts = first * genome.bin_size - genome.shifts[contigs]
-    stops = np.minimum(last * genome.bin_size - genome.shifts[contigs], genome.lengths[contigs])
-    gc, known = np.full(stop - start, NO_GC, np.uint8), found[contigs] >= 0
-    fasta.count_gc(found[contigs[known]], starts[known], stops[known], first[known] - start, genome.bin_size, gc)
-    return gc
-
-
-def _gc_block(context: tuple[Store, Fasta, Ints], block: int) -> NDArray[np.uint32]:
-    store, fasta, found = context
-    return write_annotations(store, block, gc_of(fasta, store.genome, found, *store.blocks[block]))
-
-
-def record_reference(
-    store: Store, key: str, source: str, blocks: list[NDArray[np.uint32]], *, is_fasta: bool = False
-) -> ReferenceSummary:
-    summary = ReferenceSummary(key, source, np.array(blocks), is_fasta)
-    store.put("reference", summary)
-    return summary
-
-
 def fingerprint_of(fasta: Fasta | None) -> str:
     return digest(fasta and (str(fasta.file), fasta.stamp, fasta.layout.tobytes()))
-
-
-def prepare_reference(runner: Runner, store: Store, fasta: Fasta | None) -> ReferenceSummary:
-    key = fingerprint_of(fasta)
-    if (stored := store.reference()) and stored.fingerprint == key:
-        return stored
-    if fasta is None:
-        return record_reference(store, key, "", [])
-    context = store, fasta, contigs_in(fasta, store.genome)
-    blocks = runner.map("reference", _gc_block, context, range(len(store.blocks)))
-    return record_reference(store, key, str(fasta.file), blocks, is_fasta=True)
 
 
 def _checksums(fasta: Fasta, contigs: list[int]) -> list[str]:

@@ -2,13 +2,15 @@
 
 import numpy as np
 
-from cnvscale.arrays import Ints, Records, quotient, spread
+from cnvscale.arrays import Floats, Ints, Records, quotient, spread
 from cnvscale.methods.alleles.identity import drawn
 from cnvscale.methods.alleles.shares import depth_of
 from cnvscale.methods.alleles.snps import NO_SNPS, least_alt
 from cnvscale.methods.calls import new_calls
 from cnvscale.methods.events.evidence import CLIP, PAIR
 from cnvscale.methods.normalise.model import Model
+from cnvscale.methods.normalise.noise import Noise
+from cnvscale.methods.normalise.track import Sums
 from cnvscale.output.view import READ, Profile
 from cnvscale.pipeline.balance import SnpReader
 from cnvscale.pipeline.tracks import Measured, Reader
@@ -32,6 +34,12 @@ def profile_of(found: Measured, edges: Ints) -> Profile:
 def profile(reader: Reader, model: Model, edges: Ints) -> Profile:
     """Depth and MAPQ between edges, which are in bins."""
     return profile_of(reader.measure(np.column_stack([edges[:-1], edges[1:]]), model, mapq=True), edges)
+
+
+def corrected_windows(sums: Sums, noise: Noise) -> Floats:
+    """A row of depth ratios, and one of their standard errors."""
+    values = np.where(sums.expected > 0, [sums.ratio, noise.error(sums)], np.nan)
+    return np.minimum(values, np.finfo(np.float16).max).astype(np.float16)
 
 
 def junction_reads(reader: Reader, rows: Records, calls: Records) -> Records:
@@ -59,8 +67,8 @@ def junction_reads(reader: Reader, rows: Records, calls: Records) -> Records:
 
 def locus_reads(reader: Reader, calls: Records, start: int, stop: int) -> Records:
     """The junction reads at the edges of a range of bins, and of the calls around it."""
-    size = reader.store.genome.bin_size
-    rows = reader.store.read_rows(*reader.widened(start, stop, stop - start + 1000), reader.sample)
+    size = reader.genome.bin_size
+    rows = reader.variables.junctions(*reader.widened(start, stop, stop - start + 1000))
     found = junction_reads(
         reader, rows, np.concatenate([calls, new_calls(np.array([start * size]), np.array([stop * size]))])
     )

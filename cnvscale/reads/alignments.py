@@ -13,6 +13,7 @@ from cnvscale.storage import Location, scratch_folder
 
 INDEX_MARK = "##idx##"  # htslib's way to name an index: FILE##idx##INDEX
 REINDEX = "index it again (samtools index)"
+_PIECES, _PIECE, _LARGE_PIECE = 16, 1024, 8 << 20
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,20 @@ class Alignments:
 def split_index(path: str) -> tuple[Location, Location | None]:
     file, _, index = path.partition(INDEX_MARK)
     return Location.of(file), Location.of(index) if index else None
+
+
+def telling_bytes(file: Location, size: int) -> list[bytes]:
+    """Pieces that tell this file from any other of its size.
+
+    A change to compressed data moves all that follows it, so a few pieces do. Where the blocks are stored without
+    compression it does not, and the checksums of the whole file take their place.
+    """
+    starts = sorted({max(size - _PIECE, 0) * i // _PIECES for i in range(_PIECES + 1)}) if size else []
+    pieces = list(file.each(lambda at: file.read(at, min(at + _PIECE, size)), starts))
+    if pieces and bgzf.is_stored(pieces[0]):
+        whole = (file.read(at, min(at + _LARGE_PIECE, size)) for at in range(0, size, _LARGE_PIECE))
+        return [zlib.crc32(data).to_bytes(4) for data in whole]
+    return pieces
 
 
 def _first_text(start: bytes) -> bytes:

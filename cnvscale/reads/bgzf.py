@@ -1,6 +1,7 @@
 """BGZF: a series of gzip blocks of at most 64 KB that each state their size."""
 
 import ctypes
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +18,9 @@ from cnvscale.storage import Location
 MAX_BLOCK = 1 << 16
 _PIECE = 8 << 20
 EOF_BLOCK = bytes.fromhex("1f8b08040000000000ff0600424302001b0003000000000000000000")
+TEXT_A_BLOCK = 0xFF00  # as htslib has it
+_HEAD = EOF_BLOCK[:16]  # up to the block's size
+_BLOCK_TYPE = 0b110  # these bits of a deflate stream's first byte
 
 _library = ctypes.CDLL(_deflate.__file__)
 _library.libdeflate_alloc_decompressor.restype = ctypes.c_size_t
@@ -62,6 +66,21 @@ def block_size(data: Bytes, at: int) -> int:
 
 def is_bgzf(data: bytes) -> bool:
     return data[:4] == b"\x1f\x8b\x08\x04" and block_size(np.frombuffer(data, np.uint8), 0) >= 0
+
+
+def is_stored(data: bytes) -> bool:
+    """Whether the first block is one without compression, as `samtools view -u` writes."""
+    return data.startswith(_HEAD[:4]) and len(data) > len(_HEAD) + 2 and not data[len(_HEAD) + 2] & _BLOCK_TYPE
+
+
+def compress(data: bytes, level: int) -> bytes:
+    """As blocks, without the one that ends a file. pysam's writer is several times as slow."""
+    parts: list[bytes | bytearray] = []
+    for at in range(0, len(data), TEXT_A_BLOCK):
+        packed = deflate.deflate_compress(text := data[at : at + TEXT_A_BLOCK], level)
+        size = len(_HEAD) + 2 + len(packed) + 8
+        parts += [_HEAD, struct.pack("<H", size - 1), packed, struct.pack("<II", deflate.crc32(text), len(text))]
+    return b"".join(parts)
 
 
 def blocks(data: bytes) -> Iterator[tuple[int, bytes]]:

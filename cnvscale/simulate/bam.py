@@ -6,21 +6,19 @@ import struct
 import tempfile
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-import deflate
 import numpy as np
 import pysam
 from numpy.lib.stride_tricks import sliding_window_view
 
 from cnvscale.arrays import Bytes, Ints, Records, running_total
+from cnvscale.reads import bgzf
 from cnvscale.simulate.sample import Library, Sequences, sam_header, write_sorted
 
 _MAPQ, _BASE_QUALITY = 60, 30
 _NAME_DIGITS = 7  # of 5 bits each
 _BATCH = 10_000  # records that the processor's cache holds
-_BLOCK = 0xFF00  # bytes to a BGZF block, as htslib has it
-_BLOCK_HEAD = bytes.fromhex("1f8b08040000000000ff060042430200")
 _FOUR_BITS = bytes({65: 1, 67: 2, 71: 4, 84: 8}.get(letter, 15) for letter in range(256))
 _PROPER_PAIR, _REVERSE, _MATE_REVERSE, _FIRST, _SECOND = 0x3, 0x10, 0x20, 0x40, 0x80
 
@@ -148,13 +146,6 @@ def _merged(batches: Iterator[Records], others: list[bytes]) -> Iterator[bytes]:
     yield b"".join(others[done:])
 
 
-def _write_block(file: BinaryIO, data: bytes) -> None:
-    """pysam's BGZFile has no choice of level, and the lowest is several times as fast."""
-    packed = deflate.deflate_compress(data, 1) if data else b"\3\0"
-    file.write(_BLOCK_HEAD + struct.pack("<H", len(packed) + 25) + packed)
-    file.write(struct.pack("<II", deflate.crc32(data), len(data)))
-
-
 def write_reads(
     path: Path,
     haplotypes: Sequence[Sequences],
@@ -169,7 +160,6 @@ def write_reads(
     records = _merged(_batches(haplotypes, fragments, library, error_rate, rng), others)
     with path.open("wb") as file:
         for data in itertools.chain([head], records):
-            for at in range(0, len(data), _BLOCK):
-                _write_block(file, data[at : at + _BLOCK])
-        _write_block(file, b"")
+            file.write(bgzf.compress(data, level=1))
+        file.write(bgzf.EOF_BLOCK)
     pysam.index(str(path))

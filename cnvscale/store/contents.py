@@ -1,10 +1,7 @@
-"""What the store's records hold."""
+"""What the store holds of a sample, as the code uses it."""
 
 from dataclasses import dataclass
 from typing import Any
-
-import numpy as np
-from numpy.typing import NDArray
 
 from cnvscale.arrays import Flags, Ints, Records
 from cnvscale.methods.alleles.zygosity import Zygosity
@@ -14,49 +11,47 @@ from cnvscale.methods.tumour.purity import Purity
 
 @dataclass(frozen=True)
 class Sample:
-    """An entry of the manifest."""
-
     name: str
-    row: int
-    fingerprint: str  # of the input and the scan settings; it names the folder of the completion records
+    fingerprint: str  # of the input's content, whatever it is called and wherever it lies
+    scan: str  # the key of its group
     source: str
     min_mapq: int | None = None  # of its scan; none for counts
     sex: str | None = None
     purity: float | None = None
     normal: str | None = None
     tumour: bool = False  # as declared, without a normal or a purity
+    alleles: str = ""  # the key of its latest allele counts
+    counted_against: str = ""  # the key of their reference; empty if they are from a file
+    row: int | None = None  # only while its scan lies in the arrays of format 1
 
     @property
     def is_tumour(self) -> bool:
         return self.tumour or self.normal is not None or (self.purity or 1) < 1
 
-    @property
-    def alleles_folder(self) -> str:
-        return f"scans/{self.fingerprint}/alleles"
+    def alleles_for(self, reference: str) -> str:
+        """The key of its allele counts, if they hold for the reference of this key."""
+        return self.alleles if self.counted_against in ("", reference) else ""
 
 
 @dataclass(frozen=True)
-class BlockSummary:
-    """With the block's junction rows, this is its completion record, written after its chunks."""
+class Reference:
+    key: str = ""  # of its group; empty if there is none
+    source: str = ""  # of the GC
+    stamp: str = ""  # tells whether that file has changed
+    is_fasta: bool = False
 
-    checksums: NDArray[np.uint32]  # CRC-32 of the chunk of each track
-    totals: dict[str, int]
-    inserts: Ints
-    contigs: Ints  # those that have reads here
-    first_window: int
-    window_reads: Ints
+    @property
+    def has_gc(self) -> bool:
+        return bool(self.source)
 
 
 @dataclass(frozen=True)
 class ScanSummary:
-    """A sample's completion record, written after those of all its blocks."""
-
-    checksums: NDArray[np.uint32]
     totals: dict[str, int]  # empty for a count table
     inserts: Ints
     outward: Flags  # per read group
     has_reads: Flags
-    window_reads: Ints
+    tile_reads: Ints
 
     @property
     def read_length(self) -> float:
@@ -68,62 +63,20 @@ class ScanSummary:
 
 
 @dataclass(frozen=True)
-class AlleleBlock:
-    """With the block's SNPs, this is the completion record of its alleles."""
-
-    fingerprint: str  # of the file that gave them, or of the reference that they were counted against
-    checksum: int  # CRC-32 of the chunk of mismatches; 0 for a file
-    bases: int  # CRC-32 of the reference's bases in and around the block; 0 where none were needed
-
-
-@dataclass(frozen=True)
-class AlleleSummary:
-    """The completion record of a sample's alleles, written after those of all blocks."""
-
-    source: str  # "scan" or "file"
-    fingerprint: str
-    reference: str  # the fingerprint of the last FASTA that was found to have these bases
-    checksums: NDArray[np.uint32]
-    bases: NDArray[np.uint32]
-
-    @staticmethod
-    def of(source: str, blocks: list[AlleleBlock]) -> "AlleleSummary":
-        checksums, bases = np.array([(block.checksum, block.bases) for block in blocks], np.uint32).T
-        return AlleleSummary(source, blocks[0].fingerprint, blocks[0].fingerprint, checksums, bases)
-
-
-@dataclass(frozen=True)
-class ReferenceSummary:
-    fingerprint: str
-    source: str
-    checksums: NDArray[np.uint32]  # per block and reference track; none where there is neither GC nor mappability
-    is_fasta: bool  # whether the source is one
-
-    @property
-    def has_gc(self) -> bool:
-        return bool(self.source)
-
-    @property
-    def is_of_counts(self) -> bool:
-        return bool(self.checksums.shape[1:] == (2,))
-
-
-@dataclass(frozen=True)
 class Fit:
     """All that turns a sample's raw bins into a track."""
 
     model: Model
     masked: Ints  # bin intervals that were excluded
-    bias: str  # the name of the panel that applies; empty if none
+    panel: str  # the key of the one that applies; empty if none
 
 
 @dataclass(frozen=True)
 class SampleResult:
-    fingerprint: str
     fit: Fit
     calls: Records
     segments: Records
     purity: Purity
     zygosity: Zygosity
     otsu: dict[str, Any]  # threshold, normal level and histogram
-    about: dict[str, Any]  # version, settings and reference
+    about: dict[str, Any]  # version, settings, reference and cohort

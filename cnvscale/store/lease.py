@@ -1,8 +1,14 @@
-"""One writer at a time. The claim is a file that its owner keeps rewriting, so no two clocks need agree."""
+"""One writer at a time.
+
+The lease is a file that its owner keeps rewriting, so no two clocks need agree. It only tells others to wait. What
+keeps a run that has lost it from doing harm is its desk: a folder that the next owner removes. A run changes a file
+only by moving it from there.
+"""
 
 import threading
 import time
 import uuid
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from types import TracebackType
 from typing import Self
@@ -12,6 +18,7 @@ from cnvscale.storage import Location
 
 _RENEW_SECONDS = 1.0
 _EXPIRY_SECONDS = 5.0
+_CLAIM = "claim"
 
 
 def lease_file(store: Location) -> Location:
@@ -21,6 +28,8 @@ def lease_file(store: Location) -> Location:
 class Lease:
     def __init__(self, store: Location) -> None:
         self.store, self.file, self.token = store, lease_file(store), uuid.uuid4().hex
+        self._desks = store / "records/desks"
+        self.desk = self._desks / self.token
         self.lost = False
         self._done = threading.Event()
         self._thread = threading.Thread(target=self._renew, name="cnvscale-lease", daemon=True)
@@ -28,16 +37,49 @@ class Lease:
     def _beat(self) -> bytes:
         return f"{self.token} {time.time():.3f}\n".encode()
 
-    def _is_anothers(self) -> bool:
-        return not (self.file.read_if_there() or self._beat()).startswith(self.token.encode())
-
     def taken(self) -> CnvscaleError:
         return CnvscaleError(f"{self.store}: another run is writing here; wait for it, or choose another output folder")
+
+    def overtaken(self) -> CnvscaleError:
+        return CnvscaleError(
+            f"{self.store}: another run took over while this one stood still; run the same command again once it ends"
+        )
+
+    def _is_lost(self) -> bool:
+        self.lost = self.lost or (self.desk / _CLAIM).read_if_there() is None
+        return self.lost
+
+    def check(self) -> None:
+        if self._is_lost():
+            raise self.overtaken()
+
+    def move(self, files: Iterable[tuple[Location, Location]]) -> None:
+        """Each from the desk to its place. They must lie there before this checks that the desk is still ours."""
+        self.check()
+        try:
+            list(self.store.each(lambda pair: pair[0].move_to(pair[1]), files))
+        except CnvscaleError:
+            self.check()
+            raise
+
+    def publish(self, folder: Location, files: Mapping[str, bytes]) -> None:
+        staged = self.desk / uuid.uuid4().hex
+        staged.write_all(files)
+        self.move([(staged / name, folder / name) for name in files])
 
     def __enter__(self) -> Self:
         if not self._create():
             self._take_over()
+        # Of two that come this far together, at least one sees the other's desk.
+        (self.desk / _CLAIM).write(b"")
         self._thread.start()
+        try:
+            for token in set(self._desks.names()) - {self.token}:
+                (self._desks / token / _CLAIM).remove()
+                (self._desks / token).remove_folder()
+        except BaseException:
+            self._done.set()
+            raise
         return self
 
     def _create(self) -> bool:
@@ -59,14 +101,13 @@ class Lease:
             seen = now
         self.file.write(self._beat())
         time.sleep(0.3)  # of two that found it expired, the later writer wins
-        if self._is_anothers():
+        if not (self.file.read_if_there() or b"").startswith(self.token.encode()):
             raise self.taken()
 
     def _renew(self) -> None:
         while not (self.lost or self._done.wait(_RENEW_SECONDS)):
             with suppress(CnvscaleError):  # the run's own writes report a storage fault
-                self.lost = self._is_anothers()
-                if not (self.lost or self._done.is_set()):
+                if not (self._is_lost() or self._done.is_set()):
                     self.file.write(self._beat())
 
     def __exit__(
@@ -74,6 +115,10 @@ class Lease:
     ) -> None:
         self._done.set()
         self._thread.join()
-        if not self.lost:
-            with suppress(CnvscaleError):  # then it expires by itself
+        with suppress(CnvscaleError):  # then it expires by itself, and the next run clears the desk
+            if not self._is_lost():
                 self.file.remove()
+            self.desk.remove_folder()
+        # Whatever else went wrong then came of that.
+        if self.lost and isinstance(error, Exception):
+            raise self.overtaken() from None

@@ -1,47 +1,52 @@
-"""A cohort's panel in the store: a record for each span, and a summary that is written last."""
+"""A panel in the store."""
 
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
 
-from cnvscale.methods.normalise import panel
 from cnvscale.methods.normalise.panel import Panel
-from cnvscale.store import format1, records
-from cnvscale.store.store import Store
+from cnvscale.store import shards
+from cnvscale.store.group import Group, write_group
+from cnvscale.store.shards import Encoded
+from cnvscale.store.store import PANELS, Store
 
-# Bins per task of the block stages. It does not follow the chunk size, so that no result can depend on that.
+# Bins per task of the stages after the scan. It does not follow the block size, so that no result can depend on that.
 SPAN = 640_000
+_CELLS_A_CHUNK = 8000  # a plot or a genotype reads no more than this
 
 
-@dataclass(frozen=True)
-class StoredPanel:
-    name: str
+class StoredPanel(ABC):
+    key: str
     cell: int  # in bins
-    members: list[str]  # the fingerprints of their scans
+    members: list[str]  # the keys of their scans
 
-    def span(self, store: Store, span: int) -> Panel:
-        return records.build(Panel, format1.panel(store.required(f"bias/{self.name}/{span}")))
-
-    def read(self, store: Store, first: int, last: int) -> Panel:
+    @abstractmethod
+    def read(self, first: int, last: int) -> Panel:
         """A range of cells, as far as the genome goes."""
-        cells = SPAN // self.cell
-        wanted = range(first // cells, min((last - 1) // cells, (store.genome.bins - 1) // SPAN) + 1)
-        parts = store.root.each(
-            lambda i: self.span(store, i).take(slice(max(first - i * cells, 0), last - i * cells)), wanted
-        )
-        return panel.concatenate(list(parts))
-
-    def write_span(self, store: Store, span: int, part: Panel) -> None:
-        store.put(f"bias/{self.name}/{span}", part)
-
-    def finish(self, store: Store) -> None:
-        store.put(f"bias/{self.name}/summary", {"cell": self.cell, "members": self.members})
 
 
-def find_panel(store: Store, name: str) -> StoredPanel | None:
-    summary = store.fields(f"bias/{name}/summary") if name else None
-    return None if summary is None else StoredPanel(name, summary.get("cell", 1), summary.get("members", []))
+class GroupPanel(StoredPanel):
+    def __init__(self, group: Group) -> None:
+        self.group, self.key = group, group.folder.name
+        self.cell, self.members = group.attributes["cell_bins"], group.attributes["members"]
+
+    def read(self, first: int, last: int) -> Panel:
+        names = "cell_shared", "cell_members", "cell_excess", "cell_sequenced"
+        shared, members, excess, sequenced = self.group.folder.each(lambda n: self.group.read(n, first, last), names)
+        return Panel(shared, members.T.copy(), excess, sequenced)
 
 
-def remove_other_panels(store: Store, in_use: set[str]) -> None:
-    for name in set((store.root / "records/bias").names()) - in_use:
-        (store.root / "records/bias" / name / "summary").remove()  # first, so that what is left never reads as whole
-        (store.root / "records/bias" / name).remove_folder()
+def encode_span(part: Panel, cell: int) -> dict[str, Encoded]:
+    """A span holds whole chunks."""
+    cells = SPAN // cell
+    rows = next(size for size in range(min(_CELLS_A_CHUNK, cells), 0, -1) if cells % size == 0)
+    arrays = {
+        "cell_shared": part.shared,
+        "cell_members": part.members.T,
+        "cell_excess": part.excess,
+        "cell_sequenced": part.sequenced,
+    }
+    return {name: shards.encode(name, values, rows) for name, values in arrays.items()}
+
+
+def write_panel(store: Store, key: str, cell: int, members: list[str], spans: list[dict[str, Encoded]]) -> None:
+    arrays = {name: shards.joined([span[name] for span in spans]) for name in spans[0]}
+    write_group(store.folder(PANELS, key), {"cell_bins": cell, "members": members}, arrays)

@@ -8,6 +8,7 @@ import json
 import math
 import typing
 from collections.abc import Mapping
+from functools import cache
 from typing import Any, TypeVar
 
 import numpy as np
@@ -15,6 +16,7 @@ from numcodecs import Zstd
 
 T = TypeVar("T")
 _CODEC = Zstd(1, checksum=True)
+_hints = cache(typing.get_type_hints)
 
 
 class BadRecordError(Exception):
@@ -60,6 +62,6 @@ def flatten(value: Any, prefix: str = "") -> dict[str, Any]:
 def build(kind: type[T], fields: Mapping[str, Any], prefix: str = "") -> T:
     values = {
         name: build(hint, fields, f"{prefix}{name}.") if dataclasses.is_dataclass(hint) else fields[prefix + name]  # type: ignore[arg-type]
-        for name, hint in typing.get_type_hints(kind).items()
+        for name, hint in _hints(kind).items()  # type: ignore[arg-type]
     }
     return kind(**values)

@@ -29,7 +29,9 @@ def block_costs(snps: Records, model: SnpModel, edges: Ints, *, known_heterozygo
     if not known_heterozygous:
         logs = np.logaddexp(logs, logs[:, -1:] + np.log(_HOMOZYGOUS_BY_CHANCE))
     costs = logs.max(axis=1, keepdims=True) - logs
-    return np.add(np.minimum(costs, _OUTLYING_NATS), np.log(np.maximum(costs / _OUTLYING_NATS, 1)), dtype=np.float16)
+    beyond = np.log(np.maximum(costs / _OUTLYING_NATS, 1))
+    softened: Floats = np.add(np.minimum(costs, _OUTLYING_NATS), beyond, dtype=np.float16)
+    return softened
 
 
 class Peaks(NamedTuple):
@@ -40,7 +42,8 @@ class Peaks(NamedTuple):
 
     @property
     def imbalance(self) -> Floats:
-        return np.sqrt(self.square.clip(0))
+        root: Floats = np.sqrt(self.square.clip(0))
+        return root
 
 
 def peaks_of(costs: Floats) -> Peaks:

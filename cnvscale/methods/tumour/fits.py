@@ -155,7 +155,8 @@ def likelihoods(levels: Levels, purity: Floats, commonest: Floats) -> Floats:
 
 
 def _ploidy(levels: Levels, purity: Floats | float, commonest: Floats | float) -> Floats:
-    return 2 + 2 * (levels.mean_ratio / _scale(purity, commonest) - 1) / purity
+    ploidy: Floats = 2 + 2 * (levels.mean_ratio / _scale(purity, commonest) - 1) / purity
+    return ploidy
 
 
 def refined(levels: Levels, purity: float, commonest: float, *, fixed: bool) -> Fit:
