@@ -59,8 +59,9 @@ def explained(error: Exception) -> CnvscaleError:
 
 
 def attempt(function: Callable[..., R], *arguments: Any) -> R | CnvscaleError:
-    """Its result, or its fault."""
+    """Its result, or its fault: without the frames and causes, which hold arrays and may not survive pickling."""
     try:
         return function(*arguments)
     except Exception as error:
-        return explained(error)
+        fault = explained(error)
+        return type(fault)(*fault.args)

@@ -25,6 +25,8 @@ from hypothesis import HealthCheck, settings
 from support import EVENTS, make_genome, make_sample
 
 import cnvscale
+from cnvscale.pipeline import analyse
+from cnvscale.store.scans import Block, Waiting
 
 settings.register_profile(
     "quick", derandomize=True, max_examples=40, deadline=None, database=None, suppress_health_check=list(HealthCheck)
@@ -51,6 +53,28 @@ def call(client, tmp_path):
         return cnvscale.call(inputs, reference=reference, client=client, **options)
 
     return run
+
+
+@pytest.fixture
+def work(monkeypatch):
+    """What the cluster's threads do: the blocks that are scanned, and the samples that are segmented."""
+    done, put, call = SimpleNamespace(scanned=[], segmented=[]), Waiting.put, analyse.call
+
+    def noting_put(self, block, found):
+        done.scanned.extend([block] * isinstance(found, Block))
+        put(self, block, found)
+
+    def noting_call(tasks, first, *rest):
+        done.segmented.append(first.reader.sample.name)
+        return call(tasks, first, *rest)
+
+    def forget():
+        done.scanned, done.segmented = [], []
+
+    monkeypatch.setattr(Waiting, "put", noting_put)
+    monkeypatch.setattr(analyse, "call", noting_call)
+    done.forget = forget
+    return done
 
 
 @pytest.fixture(scope="session")

@@ -118,6 +118,15 @@ def records(path):
         return [line for line in file if not line.startswith("#")]
 
 
+def contents(folder, pattern="**/*"):
+    return {path.relative_to(folder): path.read_bytes() for path in folder.glob(pattern) if path.is_file()}
+
+
+def all_records(out):
+    """Of every VCF in a folder."""
+    return {path.name: records(path) for path in out.glob("*.vcf.gz")}
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

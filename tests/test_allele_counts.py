@@ -8,7 +8,6 @@ from itertools import groupby
 import numpy as np
 import pysam
 import pytest
-import xarray as xr
 from generated import scan_alleles
 from pysam import bcftools
 from services import Handler, http_server
@@ -228,7 +227,7 @@ def reader_of(results, name="a"):
 
 
 def snps_of(results, name="a"):
-    return reader_of(results, name).snps(0, results._store.genome.bins).tolist()
+    return reader_of(results, name).variables.snps(0, results._store.genome.bins).tolist()
 
 
 @pytest.fixture(scope="module")
@@ -252,8 +251,8 @@ def small(tmp_path_factory):
 
 @pytest.fixture
 def scanned(monkeypatch):
-    done, write = [], scan.write_block
-    monkeypatch.setattr(scan, "write_block", lambda *arguments: done.append(arguments[2]) or write(*arguments))
+    done, make = [], scan.new_block
+    monkeypatch.setattr(scan, "new_block", lambda *arguments: done.append(arguments[1]) or make(*arguments))
     return done
 
 
@@ -350,30 +349,27 @@ def test_a_sample_is_scanned_again_only_for_alleles_that_it_lacks(call, small, t
         return reader_of(results).allele_source, sorted(scanned)
 
     def mismatches():
-        return xr.open_zarr(out / "store.zarr", consolidated=False)["mismatches"].values[0]
+        return cnvscale.open(out).dataset["mismatches"].values[0]
 
     assert run(bam, alleles=False) == ("", [0, 1, 2]) and (mismatches() == -1).all()
     assert run() == ("", []) and cnvscale.open(out).alleles().empty
-    assert run(bam) == ("scan", [0, 1, 2])
+    assert run(bam) == ("", []), "--no-alleles stays"
+    assert run(bam, alleles=True) == ("scan", [0, 1, 2])
     _, snps, expected = scan_alleles(bam, fasta, 10**4)
     assert snps_of(cnvscale.open(out)) == snps.tolist() and len(snps) > 300 and not (snps["at"] % 1000).any()
     reader = reader_of(cnvscale.open(out))
     assert (mismatches() == expected).all() and (reader.mismatches(1400, 3100) == expected[1400:3100]).all()
-    assert reader.snps(1490, 1511)["at"].tolist() == [149_000, 150_000, 151_000]
+    assert reader.variables.snps(1490, 1511)["at"].tolist() == [149_000, 150_000, 151_000]
     assert run(bam, alleles=False) == run(reference=None, no_reference=True) == ("", [])
-    assert run(bam) == run(bam, reference=shutil.copy(fasta, tmp_path / "moved.fa")) == ("scan", [])
+    assert run(bam, forget="alleles") == run(bam, reference=shutil.copy(fasta, tmp_path / "moved.fa")) == ("scan", [])
 
-    (folder,) = out.glob("store.zarr/records/scans/*/alleles")
-    (folder / "summary").unlink()
-    assert run() == ("", [])
-    (folder / "1").unlink()
-    assert run(bam)[0] == "scan" and 1 in scanned
-    (folder / "2").write_bytes(b"damaged")
+    (shard,) = out.glob("store.zarr/alleles/*/snp_alt/c/0")
+    shard.write_bytes(b"damaged")
     with pytest.raises(CnvscaleError, match="damaged or missing"):
         cnvscale.open(out).alleles()
-    assert run(bam) == ("scan", [2]) and snps_of(cnvscale.open(out)) == snps.tolist()
+    assert run(bam) == ("scan", [0, 1, 2]) and snps_of(cnvscale.open(out)) == snps.tolist()
 
-    (changed := tmp_path / "changed.fa").write_bytes(fasta.read_bytes().replace(b"AAAAAA", b"AAATAA", 1))
+    (changed := tmp_path / "changed.fa").write_bytes(fasta.read_bytes().replace(b"AAAAAA", b"AAACAA", 1))
     assert run(reference=changed) == ("", [])
     assert run(bam, reference=changed) == ("scan", [0, 1, 2])
 

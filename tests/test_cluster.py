@@ -1,6 +1,7 @@
 """Real clusters: the same records however the work is cut, nothing beyond loopback, and faults on the way."""
 
 import asyncio
+import math
 import os
 import pty
 import re
@@ -8,6 +9,8 @@ import signal
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from types import SimpleNamespace
 
 import distributed
 import psutil
@@ -27,7 +30,32 @@ def same_records(clean, out):
 
 
 def finished_blocks(out):
-    return list(out.glob("store.zarr/records/scans/*/[0-9]*"))
+    return list(out.glob("store.zarr/records/blocks/" + "?" * 20 + "/[0-9]*"))
+
+
+@contextmanager
+def held_back(bam, out):
+    """Serves a BAM, but no further once `out` has more finished blocks than the gate allows."""
+    gate = SimpleNamespace(most=20)
+
+    class Holding(Handler):
+        def do_GET(self):
+            wait_until(lambda: len(finished_blocks(out)) <= gate.most)
+            with suppress(ConnectionError):
+                self.answer_range((bam.parent / self.path[1:]).read_bytes())
+
+        do_HEAD = do_GET
+
+    with http_server(Holding) as url:
+        gate.path = f"{url}/{bam.name}"
+        try:
+            yield gate
+        finally:
+            gate.most = math.inf
+
+
+def held_arguments(gate, clean, out, *more):
+    return "call", gate.path, "-r", clean.fasta, "-o", out, "--block-size", 10_000, *more
 
 
 @pytest.mark.parametrize(
@@ -97,31 +125,52 @@ def test_nothing_listens_beyond_loopback_or_lets_a_stranger_in(clean, tmp_path, 
 
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_a_stopped_run_goes_on_from_its_blocks(clean, tmp_path, how):
-    given = arguments(clean, tmp_path, "--block-size", 2000)
-    with process(*COMMAND, *given, stderr=subprocess.PIPE, text=True) as running:
-        wait_until(lambda: len(finished_blocks(tmp_path)) > 20)
-        running.send_signal(how)
-        said = running.communicate(timeout=60)[1]
-    if how == signal.SIGINT:
-        assert (
-            running.returncode == 130
-            and said.endswith("run the same command again to go on\n")
-            and "Traceback" not in said
-        )
-    assert "partly scanned" in command("status", tmp_path).stdout and not list(tmp_path.glob("*.vcf.gz"))
-    before = {path: path.stat().st_mtime_ns for path in finished_blocks(tmp_path)}
-    assert command(*given).returncode == 0 and same_records(clean, tmp_path)
-    assert before == {path: path.stat().st_mtime_ns for path in before}
+    with held_back(clean.bam, tmp_path) as gate:
+        given = held_arguments(gate, clean, tmp_path)
+        with process(*COMMAND, *given, stderr=subprocess.PIPE, text=True) as running:
+            wait_until(lambda: len(finished_blocks(tmp_path)) > gate.most)
+            running.send_signal(how)
+            gate.most = 40
+            said = running.communicate(timeout=60)[1]
+        if how == signal.SIGINT:
+            assert running.returncode == 130 and "Traceback" not in said
+            assert said.endswith("run the same command again to go on\n")
+        assert "partly scanned" in command("status", tmp_path).stdout and not list(tmp_path.glob("*.vcf.gz"))
+        before, gate.most = {path: path.stat().st_mtime_ns for path in finished_blocks(tmp_path)}, 70
+        with process(*COMMAND, *given) as running:
+            wait_until(lambda: len(finished_blocks(tmp_path)) > gate.most)
+            assert before == {path: path.stat().st_mtime_ns for path in before}
+            gate.most = math.inf
+            assert running.wait(120) == 0 and same_records(clean, tmp_path)
+
+
+def test_a_run_that_stood_still_past_its_lease_changes_nothing(clean, tmp_path):
+    with held_back(clean.bam, tmp_path) as gate:
+        given = held_arguments(gate, clean, tmp_path, "--min-size", 20_000)
+        with process(*COMMAND, *given, stderr=subprocess.PIPE, text=True) as paused:
+            wait_until(lambda: len(finished_blocks(tmp_path)) > gate.most)
+            paused.send_signal(signal.SIGSTOP)
+            gate.most = math.inf
+            assert command(*arguments(clean, tmp_path, "--forget", "min-size")).returncode == 0
+            files = {
+                path: path.read_bytes() for path in [*tmp_path.glob("clean.*"), tmp_path / "store.zarr/records/state"]
+            }
+            paused.send_signal(signal.SIGCONT)
+            said = paused.communicate(timeout=120)[1]
+    assert paused.returncode == 1 and "another run took over" in said and "Traceback" not in said
+    assert files == {path: path.read_bytes() for path in files} and same_records(clean, tmp_path)
 
 
 def test_a_lost_worker_costs_nothing_and_a_lost_scheduler_is_said(clean, tmp_path):
     with Cluster(tmp_path) as cluster:
         for victim, out in (cluster.workers[0], tmp_path / "a"), (cluster.scheduler, tmp_path / "b"):
-            given = arguments(clean, out, "--block-size", 2000, "--scheduler", cluster.address)
-            with process(*COMMAND, *given, stderr=subprocess.PIPE, text=True) as running:
-                wait_until(lambda out=out: len(finished_blocks(out)) > 20)
-                kill(victim)
-                said = running.communicate(timeout=120)[1]
+            with held_back(clean.bam, out) as gate:
+                given = held_arguments(gate, clean, out, "--scheduler", cluster.address)
+                with process(*COMMAND, *given, stderr=subprocess.PIPE, text=True) as running:
+                    wait_until(lambda out=out, gate=gate: len(finished_blocks(out)) > gate.most)
+                    kill(victim)
+                    gate.most = math.inf
+                    said = running.communicate(timeout=120)[1]
             assert f"dashboard: http://127.0.0.1:{cluster.dashboard_port}/" in said and "Traceback" not in said
     assert same_records(clean, tmp_path / "a")
     assert running.returncode == 1 and "the scheduler was lost" in said

@@ -79,7 +79,7 @@ def test_order_and_batches_change_nothing(call, cohort, tmp_path):
     (tmp_path / "sheet.csv").write_text("path\n" + "".join(f"{bam}\n" for bam in cohort.bams[4::-1]))
     call(reference=cohort.fasta, samples=tmp_path / "sheet.csv", out=tmp_path)
     call(out=tmp_path, min_size=260)
-    assert len(list(tmp_path.glob("store.zarr/records/bias/*"))) == 1
+    assert len(list(tmp_path.glob("store.zarr/panels/*/zarr.json"))) == 1
     for name in "cohort", "p0", "p7":
         assert records(tmp_path / f"{name}.cnv.vcf.gz") == records(cohort.out / f"{name}.cnv.vcf.gz")
 

@@ -144,13 +144,25 @@ def test_the_depth_track_is_fixed_step_wig(clean):
 
 def test_every_output_says_how_it_was_made(clean, pair):
     pair.results.plot("chr1", path=[pair.out / f"x.{kind}" for kind in ("png", "svg", "pdf")])
-    plain = ".tbi", ".segments.tsv", ".arms.tsv", ".genes.tsv", ".fits.tsv", "cohort.seg"
+    about = pair.results.about
+    assert [json.loads(path.read_text()) for path in pair.out.glob("*.run.json")] == [about] * 3
+    assert (about["reference"], about["settings"]["method"], about["cohort"]["samples"]) == (
+        str(clean.fasta),
+        "combined",
+        2,
+    )
+    plain = ".tbi", ".tsv", ".seg", ".run.json"
     for path in pair.out.glob("*.*"):
         if path.is_file() and not path.name.endswith(plain):
             data = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
             assert all(
                 text.encode() in data
-                for text in (f"cnvscale {cnvscale.__version__}", str(clean.fasta), "method=combined")
+                for text in (
+                    f"cnvscale {cnvscale.__version__}",
+                    str(clean.fasta),
+                    "method=combined",
+                    about["cohort"]["id"],
+                )
             ), path
 
 

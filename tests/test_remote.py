@@ -52,7 +52,7 @@ def test_from_and_to_s3_on_workers_that_share_no_disk(call, clean, s3, tmp_path)
         assert done.returncode == 0, done.stderr
         fetched = relay.fetched(".bam", ".cram")
         assert command(*given, "--scheduler", cluster.address, env=env).returncode == 0
-    assert relay.fetched(".bam", ".cram") - fetched < 5000
+    assert relay.fetched(".bam", ".cram") - fetched < 60_000, "no more than tells that they are the same files"
     assert not any(path for worker in tmp_path.glob("worker*") for path in worker.iterdir())
     for name in "clean", "other", "cohort":
         assert text_records(s3.fs.cat_file(f"bucket/out/{name}.cnv.vcf.gz")) == records(
@@ -161,6 +161,10 @@ def test_from_and_to_google_storage(clean, tmp_path):
 
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            if "/rewriteTo/" in self.path:
+                source, _, target = self.parts()[0].partition("/rewriteTo/b/bucket/o/")
+                objects[target] = objects[source]
+                return self.reply(200, {"done": True, "resource": about(target)})
             found = re.fullmatch(rb"(?s)--\S+\n.*?\n\n(\{.*?\})\n--\S+\n.*?\n\n(.*)\n--\S+--\s*", body)
             name = json.loads(found[1])["name"]
             if self.parts()[1].get("ifGenerationMatch") == "0" and name in objects:

@@ -221,7 +221,7 @@ def test_a_tumour_and_its_normal(call, inputs, tmp_path):
         assert list(frame) == ["sample", *given] and frame["minor"].dtype == "Int64"
         assert frame["copy_number"].fillna(-1).tolist() == given["copy_number"].fillna(-1).tolist()
 
-    results = call(out=tmp_path, region="chr8:100000001-100100000")
+    results = call(out=tmp_path, region="chr8:100000001-100100000", forget="genes")
     assert not list(tmp_path.glob("*.genes.tsv")) and read(tmp_path / "tumour.arms.tsv")["arm"].tolist() == ["8q"]
     with pytest.raises(cnvscale.CnvscaleError, match="--genes"):
         _ = results.genes

@@ -222,7 +222,7 @@ def test_genes(tmp_path, text):
 
 
 def test_settings_files():
-    assert from_toml('Method = "OTSU"\nbin-size = "2000"\n[otsu]\nwindow = 40.0', "x") == Settings(
+    assert Settings(**from_toml('Method = "OTSU"\nbin-size = "2000"\n[otsu]\nwindow = 40.0', "x")) == Settings(
         "otsu", 2000, otsu_window=40
     )
     for text, cause in (
@@ -235,7 +235,9 @@ def test_settings_files():
 
 
 def test_the_papers_presets_hold_the_defaults_and_options_override_a_file(call, clean):
-    presets = {path.stem: from_toml(path.read_text(), path.name) for path in (ROOT / "configs").glob("*.toml")}
+    presets = {
+        path.stem: Settings(**from_toml(path.read_text(), path.name)) for path in (ROOT / "configs").glob("*.toml")
+    }
     assert (presets["otsucnv"], presets["mscnv"]) == (Settings("otsu", 1000), Settings("mscnv", 500))
     settings = call(clean.bam, clean.fasta, config=ROOT / "configs/strict.toml", min_size=5000).about["settings"]
     assert (settings["min_quality"], settings["min_size"]) == (20, 5000)

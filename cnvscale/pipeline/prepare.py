@@ -98,9 +98,11 @@ def _new_store(job: Job, genome: Genome) -> Store:
 def _options(job: Job, genome: Genome, stored: Options) -> Options:
     """The files of those that are kept are not read again."""
     found = Options(options.to_keep(job))
-    if "region" in job.kept or job.regions:
-        regions = union(read_regions(job.regions, genome).flat) if job.regions else stored.regions
-        found = replace(found, regions=regions)
+    # Format 1 has only the regions' texts.
+    if texts := job.regions or (not len(stored.regions) and job.kept.get("region")):
+        found = replace(found, regions=union(read_regions(texts, genome).flat))
+    elif "region" in job.kept:
+        found = replace(found, regions=stored.regions)
     if "exclude" in job.kept or job.exclude:
         given = union(genome.bins_of(read_regions(job.exclude, genome, strict=False).flat))
         found = replace(found, excluded=given if job.exclude else stored.excluded)

@@ -1,5 +1,6 @@
 """Open a BAM or CRAM with its index, refusing what cannot be read."""
 
+import hashlib
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -54,7 +55,7 @@ def telling_bytes(file: Location, size: int) -> list[bytes]:
     pieces = list(file.each(lambda at: file.read(at, min(at + _PIECE, size)), starts))
     if pieces and bgzf.is_stored(pieces[0]):
         whole = (file.read(at, min(at + _LARGE_PIECE, size)) for at in range(0, size, _LARGE_PIECE))
-        return [zlib.crc32(data).to_bytes(4) for data in whole]
+        return [hashlib.sha256(data).digest() for data in whole]  # a CRC would cancel against the blocks' own
     return pieces
 
 

@@ -28,8 +28,8 @@ def damaged(file: Location) -> DamagedStoreError:
     )
 
 
-def _checksum(attributes: dict[str, Any]) -> int:
-    return deflate.crc32(json.dumps(attributes).encode())
+def _document(attributes: dict[str, Any]) -> bytes:
+    return shards.group_document(attributes | {_CHECKSUM: deflate.crc32(json.dumps(attributes).encode())})
 
 
 @dataclass(frozen=True)
@@ -126,8 +126,7 @@ def group_files(
     for name, array in arrays.items():
         encoded = array if isinstance(array, Encoded) else shards.encode(name, array)
         files, layouts[name] = files | _files_of(name, encoded), Layout.of(encoded)
-    attributes = attributes | {_LAYOUTS: layouts}
-    return files | {DOCUMENT: shards.group_document(attributes | {_CHECKSUM: _checksum(attributes)})}
+    return files | {DOCUMENT: _document(attributes | {_LAYOUTS: layouts})}
 
 
 def write_group(folder: Location, attributes: dict[str, Any], arrays: Arrays) -> None:
@@ -148,9 +147,10 @@ def find_group(folder: Location) -> Group | None:
         return None
     try:
         attributes = json.loads(data)["attributes"]
-        if attributes.pop(_CHECKSUM) != _checksum(attributes):
+        del attributes[_CHECKSUM]
+        if _document(attributes) != data:
             raise ValueError
-    except (ValueError, KeyError):
+    except (ValueError, KeyError, TypeError):
         raise damaged(folder / DOCUMENT) from None
     layouts = {name: Layout(*layout) for name, layout in attributes.pop(_LAYOUTS).items()}
     return Group(folder, attributes, layouts)
