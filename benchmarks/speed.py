@@ -34,37 +34,21 @@ def report(title, found, against):
 
 
 def stage_times(path, out, **options):
-    """CPU seconds of each stage's tasks, their number, and the CPU and wall seconds of the whole call."""
-    seconds, tasks, wall, work, run = Counter(), Counter(), Counter(), runner._work, runner.Runner.map
+    """CPU seconds of each stage's tasks, their number, and the CPU seconds of the whole call."""
+    seconds, tasks, attempt = Counter(), Counter(), runner.attempt
 
-    def timed_work(item, shared):
-        started, result = time.thread_time(), work(item, shared)
-        stage = runner._unpacked(shared)[0].__name__
-        seconds[stage] += time.thread_time() - started
-        tasks[stage] += 1
+    def timed(function, *arguments):
+        started, result = time.thread_time(), attempt(function, *arguments)
+        seconds[function.__name__] += time.thread_time() - started
+        tasks[function.__name__] += 1
         return result
 
-    def timed_map(self, stage, *arguments, **options):
-        started, result = time.perf_counter(), run(self, stage, *arguments, **options)
-        wall[stage] += time.perf_counter() - started
-        return result
-
-    STASH["work"] = timed_work
-    runner._work, runner.Runner.map = _stashed_work, timed_map
-    started = time.process_time()
+    runner.attempt, started = timed, time.process_time()
     try:
         cnvscale.call(path, reference=path.parent / "ref.fa", out=out, processes=False, **options)
     finally:
-        runner._work, runner.Runner.map = work, run
-    return seconds, tasks, time.process_time() - started, wall
-
-
-STASH = {}
-
-
-def _stashed_work(item, shared):
-    """Pickled by name, so that the worker's threads reach this process's counters."""
-    return STASH["work"](item, shared)
+        runner.attempt = attempt
+    return seconds, tasks, time.process_time() - started
 
 
 def one_chromosome(data):
@@ -93,13 +77,6 @@ def ten_tiles(data):
     jobs = {"mosdepth": peer(data, "mosdepth", cram), "cnvscale": ours(data, cram)}
     jobs["cnvscale, `--no-alleles`"] = ours(data, cram, "--no-alleles")
     report("The same as CRAM", side_by_side(jobs, data.repeats), "mosdepth")
-    wall = stage_times(bam, data.fresh("speed"))[3]
-    writing = wall["draw"] + wall["write"]
-    print_table(
-        "Writing all outputs",
-        ["wall s", "share of the stages"],
-        [[round(writing, 2), writing / (wall.total() - wall["reference"])]],
-    )
 
 
 def human(data):
@@ -155,7 +132,7 @@ def deep_human(data):
         "ten tiles",
     )
     stored = sum(path.stat().st_size for path in (data.root / "results/speed/store.zarr").rglob("*") if path.is_file())
-    seconds, tasks, total, _ = stage_times(bam, data.fresh("speed"))
+    seconds, tasks, total = stage_times(bam, data.fresh("speed"))
     # All but the stages of many tasks counts as serial: start-up, the client, the scheduler and the lone tasks.
     start_up = measure(sys.executable, "-c", "import cnvscale.api, cnvscale.pipeline.run").cpu
     serial = (total + start_up - sum(seconds[stage] for stage in tasks if tasks[stage] > 8)) / (total + start_up)

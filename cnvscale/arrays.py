@@ -21,14 +21,17 @@ def running_total(values: Numbers | Flags) -> Floats: ...
 def running_total(values: Numbers | Flags, dtype: type[np.int64]) -> Ints: ...
 def running_total(values: Numbers | Flags, dtype: type[np.float64 | np.int64] = np.float64) -> Numbers:
     """The sum of the first i values, for i from 0 to their number."""
-    totals: Numbers = np.zeros(len(values) + 1, dtype)
-    np.cumsum(values, dtype=dtype, out=totals[1:])
+    totals: Numbers = np.empty(len(values) + 1, dtype)
+    totals[0], totals[1:] = 0, values  # cumsum is several times as slow when it has to convert
+    np.cumsum(totals, out=totals)
     return totals
 
 
 def quotient(above: Numbers | np.floating[Any], below: Numbers, otherwise: float = 0.0) -> Floats:
-    result = np.full(np.broadcast(above, below).shape, otherwise, np.result_type(above, below, np.float32))
-    np.divide(above, below, out=result, where=below > 0)
+    result = np.empty(np.broadcast(above, below).shape, np.result_type(above, below, np.float32))
+    with np.errstate(all="ignore"):
+        np.divide(above, below, out=result)
+    np.copyto(result, otherwise, where=~np.greater(below, 0))
     return result
 
 
@@ -100,6 +103,8 @@ def softmax(logs: Floats) -> tuple[Floats, Floats]:
 
 def run_sums(values: Numbers | Flags, starts: Ints) -> Floats:
     """The sum from each start to the next, along the first axis."""
+    if len(starts) == len(values) and (np.diff(starts) == 1).all():
+        return values.astype(np.float64)
     return np.add.reduceat(values, starts, dtype=np.float64)
 
 

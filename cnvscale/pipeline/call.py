@@ -21,8 +21,8 @@ from cnvscale.pipeline.tracks import Shelf
 from cnvscale.store.contents import Sample
 from cnvscale.store.store import ANALYSES, PANELS, Store
 
-# More samples than this would add little to a panel but time.
-_PANEL_SAMPLES = 40
+# A panel of m members adds about 1/m to a sample's variance, and each member is called three times.
+_PANEL_SAMPLES = 20
 _MOST_INHERITED = 0.02  # of a genome that inherited CNVs alter
 
 

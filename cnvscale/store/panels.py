@@ -10,7 +10,7 @@ from cnvscale.store.store import PANELS, Store
 
 # Bins per task of the stages after the scan. It does not follow the block size, so that no result can depend on that.
 SPAN = 640_000
-_CELLS_A_CHUNK = 8000  # a plot or a genotype reads no more than this
+_CELLS_A_CHUNK = 16_000  # a plot or a genotype reads no more than this
 
 
 class StoredPanel(ABC):
@@ -31,7 +31,7 @@ class GroupPanel(StoredPanel):
     def read(self, first: int, last: int) -> Panel:
         names = "cell_shared", "cell_members", "cell_excess", "cell_sequenced"
         shared, members, excess, sequenced = self.group.folder.each(lambda n: self.group.read(n, first, last), names)
-        return Panel(shared, members.T.copy(), excess, sequenced)
+        return Panel(shared, members.T, excess, sequenced)
 
 
 def encode_span(part: Panel, cell: int) -> dict[str, Encoded]:

@@ -157,7 +157,7 @@ def _against_levels(track: Track, levels: Records, genome: Genome) -> Track:
 
 
 def _cut(track: Track, grid: Ints, noise: Noise) -> tuple[Sums, Pieces]:
-    cells = Sums.of(np.diff(track.totals[grid], axis=0))
+    cells = Sums.of(np.diff(track.totals.take(grid, axis=0), axis=0))
     return cells, partition(cells, np.searchsorted(grid, track.edges), noise)
 
 
