@@ -15,7 +15,7 @@ from cnvscale.cli import call
 from cnvscale.cli.main import parse
 from cnvscale.config import Settings
 from cnvscale.output import qc, vcf
-from cnvscale.store.schema import VARIABLES
+from cnvscale.store.schema import GROUPS
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -51,10 +51,12 @@ TABLES = {
     "info": (["Field", "Meaning"], lambda: ((name, text) for name, (*_, text) in vcf.INFO.items())),
     "format": (["Field", "Meaning"], lambda: ((name, text) for name, (*_, text) in vcf.FORMAT.items())),
     "qc": (["Measure", "Meaning"], qc.MEASURES.items),
-    "store": (
+} | {
+    "store_" + path.strip("/").partition("/")[0].replace(" ", "_"): (
         ["Array", "Dimensions", "Type", "Meaning"],
-        lambda: ((name, ", ".join(v.dimensions), v.dtype.lstrip("<"), v.meaning) for name, v in VARIABLES.items()),
-    ),
+        lambda group=group: ((name, ", ".join(v.dimensions), v.dtype, v.meaning) for name, v in group.items()),
+    )
+    for path, group in GROUPS.items()
 }
 
 

@@ -223,4 +223,4 @@ def test_what_was_said_of_a_sample_stays_with_it(call, people, tmp_path, caplog)
 
     assert stated(normal=people.bams[1], purity=0.6) == stated() == ("p1", 0.6)
     assert "p0: keeps --purity 0.6 --normal p1" in caplog.text
-    assert stated(forget="normal") == (None, 0.6)
+    assert stated(forget="normal") == (None, 0.6) and stated(forget="all") == (None, None)

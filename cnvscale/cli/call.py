@@ -33,7 +33,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--mappability", metavar="FILE", help="mappability per bin, for count tables")
     add("--alleles", metavar="VCF", help="take allele depths (AD) from this VCF or BCF, in place of counting them")
     add("--no-alleles", dest="alleles", action="store_false", help="neither count alleles nor use stored ones")
-    add("--forget", action="append", metavar="OPTION", help="clear an option that an earlier run left; repeatable")
+    add(
+        "--forget",
+        action="append",
+        metavar="OPTION",
+        help="clear an option that an earlier run left, or all; repeatable",
+    )
     add("--renew", action="store_true", help="learn the bias model anew, and rewrite every sample's files")
     add("--config", metavar="FILE", help="settings in TOML; options override it")
     add("--scheduler", dest="client", metavar="ADDRESS", help="a Dask scheduler to use in place of a local cluster")

@@ -48,7 +48,8 @@ def of_tables(
     for name, given in ("gc", job.gc), ("mappability", job.mappability):
         file = given or next((table.file for table in tables if name in table.annotations), None)
         track, origin = None, str(file)
-        if base and not given and name not in job.forget and (name in job.kept or not (file and all_given)):
+        is_forgotten = base and name in job.forget and name in base.state.options.given
+        if base and not given and not is_forgotten and (name in job.kept or not (file and all_given)):
             old = base.state.reference
             if name != "gc" or (old.has_gc and not old.is_fasta):
                 track, origin = _stored(base, f"bin_{name}"), old.source

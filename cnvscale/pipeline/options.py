@@ -23,11 +23,11 @@ def option_names(texts: list[str]) -> list[str]:
     known = [*_DEFAULTS, *_OTHERS, *OF_SAMPLES, "normal"]
     names = [part.strip().lstrip("-").replace("-", "_").lower() for text in texts for part in text.split(",")]
     names = [{"tumor": "tumour", "alleles": "no_alleles"}.get(name, name) for name in names if name]
-    for name in set(names) - set(known):
+    for name in set(names) - {*known, "all"}:
         close = difflib.get_close_matches(name, known, 1)
         cure = f"did you mean {close[0]}?" if close else "a run lists those that it keeps"
         raise CnvscaleError(f"--forget: no option {name!r} stays with a store; {cure}")
-    return names
+    return known if "all" in names else names
 
 
 def _given_files(job: Job) -> dict[str, Any]:
