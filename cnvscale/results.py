@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from cnvscale.arrays import Floats, Ints, quotient, reaching
-from cnvscale.errors import CnvscaleError
+from cnvscale.errors import CnvscaleError, DamagedStoreError
 from cnvscale.inputs.regions import Regions, read_regions
 from cnvscale.methods.alleles.shares import is_heterozygous
 from cnvscale.methods.calls import new_calls
@@ -183,7 +183,14 @@ class Results:
         return names
 
     def _result(self, name: str) -> SampleResult:
-        return result_of(self._store, self._called[name])
+        try:
+            return result_of(self._store, self._called[name])
+        except DamagedStoreError:
+            if (now := find_store(self._store.root).state.run) and self._called[name] not in now.called:
+                raise CnvscaleError(
+                    f"{self._store.root}: a later run has replaced these results; open it again"
+                ) from None
+            raise
 
     def _reader(self, name: str) -> tuple[Reader, SampleResult]:
         result = self._result(name)

@@ -216,6 +216,17 @@ def test_options_stay_until_they_are_given_again_or_forgotten(call, tmp_path, ca
         call(out=out, forget="exclud")
 
 
+def test_the_options_of_a_run_that_called_nothing_do_not_stay(call, people, tmp_path):
+    with pytest.raises(CnvscaleError, match="too few"):
+        call(people.bams[1], people.fasta, out=tmp_path, exclude=["chr1", "chr2"])
+    first = call(out=tmp_path)
+    with pytest.raises(CnvscaleError, match="too few"):
+        call(out=tmp_path, exclude=["chr1", "chr2"])
+    assert len(passing(call(out=tmp_path, min_size=7000))) == 1
+    with pytest.raises(CnvscaleError, match="a later run has replaced these results"):
+        _ = first.calls
+
+
 def test_what_was_said_of_a_sample_stays_with_it(call, people, tmp_path, caplog):
     def stated(**options):
         sample = call(people.bams[0], people.fasta, out=tmp_path, **options)._samples["p0"]

@@ -11,7 +11,7 @@ from cnvscale.errors import CnvscaleError, redacted
 from cnvscale.pipeline.job import Job, digest
 from cnvscale.storage import Location
 from cnvscale.store import format1
-from cnvscale.store.state import State
+from cnvscale.store.state import Options, State
 
 _DEFAULTS = Settings().of_store()
 _OF_REFERENCE = ("reference", "no_reference", "gc", "mappability")
@@ -66,6 +66,10 @@ def with_kept(job: Job, stored: Mapping[str, Any]) -> Job:
 def to_keep(job: Job) -> dict[str, Any]:
     settings = {name: value for name, value in job.settings.of_store().items() if value != _DEFAULTS[name]}
     return job.kept | _given_files(job) | settings
+
+
+def of_reference(options: Options) -> Options:
+    return Options({name: value for name, value in options.given.items() if name in _OF_REFERENCE})
 
 
 def about_options(job: Job) -> dict[str, Any]:

@@ -15,6 +15,7 @@ from cnvscale.pipeline.fill import Filler
 from cnvscale.pipeline.job import digest
 from cnvscale.pipeline.joint import Analysed
 from cnvscale.pipeline.mend import mend
+from cnvscale.pipeline.options import of_reference
 from cnvscale.pipeline.outputs import Staged, stage_outputs
 from cnvscale.pipeline.prepare import Prepared
 from cnvscale.pipeline.progress import log
@@ -129,6 +130,10 @@ class Update:
             self.runner.go_on_after(error)
             state = self._attempt(self._mend())
         if state is None:
+            if not self.state.run:  # an option may be the cause, so it must not stay
+                write_state(
+                    self.lease, self.prepared.store, replace(self.state, options=of_reference(self.state.options))
+                )
             nothing = f"{self.prepared.job.out}: no sample is scanned yet; give its file"
             raise CnvscaleError("\n".join(self.runner.failures.values()) or nothing)
         return state

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import groupby
+from itertools import accumulate, groupby, pairwise
 from typing import Any
 
 import deflate
@@ -103,11 +103,15 @@ class Group:
         write_group(folder, self.attributes, arrays)
 
     def verify(self) -> None:
-        """Also what only zarr reads: the arrays' documents and the shards' indexes."""
-        for name in self.layouts:
-            for key, data in _files_of(name, self.encoded(name)).items():
-                if (self.folder / key).read_if_there() != data:
-                    raise damaged(self.folder / key)
+        """Of arrays in one shard each. Also what only zarr reads: their documents and the shards' indexes."""
+        for name, layout in self.layouts.items():
+            document, shard = self.folder / name / DOCUMENT, self.folder / layout.shard_key(name, 0)
+            if document.read_if_there() != shards.array_document(name, layout):
+                raise damaged(document)
+            data = (shard.read_if_there() or b"") if layout.sizes else b""
+            chunks = [data[start:stop] for start, stop in pairwise(accumulate(layout.sizes, initial=0))]
+            if list(map(deflate.crc32, chunks)) != layout.checksums or shards.shard(chunks) != data:
+                raise damaged(shard)
 
 
 def _files_of(name: str, array: Encoded) -> dict[str, bytes]:
