@@ -32,6 +32,9 @@ _LOCAL_PIECE, _REMOTE_PIECE, _AHEAD = 2 << 20, 8 << 20, 2
 _CONNECTIONS = 64
 _requests = ThreadPoolExecutor(_CONNECTIONS, "cnvscale-io")
 _connecting = threading.Lock()
+_lacks_s3_keys = threading.Event()  # once a search has found none
+# Both clients are anonymous where they find no credentials. These settings of fsspec make them so in any case.
+_ANONYMOUS = {"s3": "FSSPEC_S3_ANON=true", "gs": "FSSPEC_GS_TOKEN=anon", "gcs": "FSSPEC_GS_TOKEN=anon"}
 
 
 class MissingFileError(CnvscaleError):
@@ -113,6 +116,10 @@ class Location:
                 raise
             except Exception as error:
                 fault = _cause(error)
+                if type(fault).__name__ == "NoCredentialsError" and getattr(fs, "anon", None) is False:
+                    _lacks_s3_keys.set()
+                    fs = self._fs
+                    continue
                 if not (self.remote and _is_transient(fault)) or time.monotonic() > deadline:
                     raise self._explain(verb, fault) from None
             time.sleep(pause * random.uniform(0.5, 1.5))
@@ -127,7 +134,11 @@ class Location:
             cure = "free some space and run the same command again"
         else:
             cure = "check the address, the endpoint and your credentials" if self.remote else "check path and rights"
-        denied = self.remote and (isinstance(error, PermissionError) or _status(error) in (401, 403))
+        denied, protocol = self.remote and _is_denied(error), self.url.partition("://")[0]
+        if denied and protocol == "s3" and _lacks_s3_keys.is_set():
+            cure = "no credentials were found, so the request was anonymous; check the address, or give credentials"
+        elif denied and protocol in _ANONYMOUS and verb == "read":
+            cure += f"; to read a public bucket anonymously, set {_ANONYMOUS[protocol]}"
         return (DeniedError if denied else CnvscaleError)(f"{self}: cannot {verb} ({cause}); {cure}")
 
     def read(self, start: int | None = None, stop: int | None = None) -> bytes:
@@ -264,12 +275,22 @@ class Location:
 
 
 def _options(protocol: str) -> dict[str, Any]:
+    def with_users(option: str, ours: dict[str, Any], *names: str) -> dict[str, Any]:
+        for name in names:
+            ours |= fsspec.config.conf.get(name, {}).get(option, {})
+        return {option: ours}
+
     if protocol == "s3":
         # With any concurrency of its own, s3fs asks for an object's size before it reads it.
-        users = fsspec.config.conf.get("s3", {}).get("config_kwargs", {})
-        return {"max_concurrency": 1, "config_kwargs": {"max_pool_connections": _CONNECTIONS} | users}
-    # A signed URL must reach the server exactly as it was written.
-    return {"encoded": True} if protocol.startswith("http") else {}
+        options = {"max_concurrency": 1} | with_users("config_kwargs", {"max_pool_connections": _CONNECTIONS}, "s3")
+        return options | ({"anon": True} if _lacks_s3_keys.is_set() else {})
+    # Unlike botocore, aiohttp heeds http_proxy, https_proxy and no_proxy only if it is told to.
+    if protocol in ("gs", "gcs"):
+        return with_users("session_kwargs", {"trust_env": True}, "gs", "gcs")
+    if protocol in ("http", "https"):
+        # A signed URL must reach the server exactly as it was written.
+        return {"encoded": True} | with_users("client_kwargs", {"trust_env": True}, "http", "https")
+    return {}
 
 
 def _write_local(path: str, data: bytes, exclusive: bool) -> None:
@@ -298,10 +319,17 @@ def _status(error: BaseException) -> int | None:
     return status if isinstance(status, int) else None
 
 
+def _is_denied(error: BaseException) -> bool:
+    """gcsfs tells a 403 only in words."""
+    return isinstance(error, PermissionError) or _status(error) in (401, 403) or str(error).startswith("Forbidden")
+
+
 def _is_transient(error: BaseException) -> bool:
+    if _is_denied(error):
+        return False
     if status := _status(error):
         return status in (408, 429) or status >= 500
-    final = FileNotFoundError | FileExistsError | PermissionError | ValueError | TypeError
+    final = FileNotFoundError | FileExistsError | ValueError | TypeError
     if isinstance(error, final) or getattr(error, "errno", None) == errno.EINVAL:
         return False
     return not re.search("Credential|Profile|Param|Certificate", type(error).__name__)
