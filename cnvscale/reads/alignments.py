@@ -1,5 +1,6 @@
 """Open a BAM or CRAM with its index, refusing what cannot be read."""
 
+import hashlib
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -54,7 +55,8 @@ def telling_bytes(file: Location, size: int) -> list[bytes]:
     pieces = list(file.each(lambda at: file.read(at, min(at + _PIECE, size)), starts))
     if pieces and bgzf.is_stored(pieces[0]):
         whole = (file.read(at, min(at + _LARGE_PIECE, size)) for at in range(0, size, _LARGE_PIECE))
-        return [zlib.crc32(data).to_bytes(4) for data in whole]
+        # Not CRC-32, in which each block's own would cancel any change to its data.
+        return [hashlib.sha1(data, usedforsecurity=False).digest() for data in whole]
     return pieces
 
 
