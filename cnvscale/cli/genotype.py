@@ -12,9 +12,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(out: str, regions: list[str], sample: list[str] | None) -> None:
-    from cnvscale.output.tables import comments, table
+    from cnvscale.output.tables import table
 
-    results = cnvscale.open(out)
-    frame = results.genotype(regions, sample)
+    frame = cnvscale.open(out).genotype(regions, sample)
     rows = frame.astype(object).where(frame.notna(), None).to_numpy().tolist()
-    print(comments(results.about) + table(frame.columns, rows), end="")
+    print(table(frame.columns, rows), end="")

@@ -139,7 +139,10 @@ def matrix_header(names: list[str]) -> str:
 
 def matrix_rows(view: SitesView) -> bytes:
     columns, copies = call_columns(view.sites, view.genome, view.genes), view.genotypes["copies"].T.copy()
-    sites = [*(columns[name] for name in _SITE_COLUMNS), quotient(*allele_counts(view.genotypes)).round(4).tolist()]
+    sites = [
+        *(columns[name] for name in _SITE_COLUMNS),
+        quotient(*allele_counts(view.genotypes, view.sites)).round(4).tolist(),
+    ]
     texts = np.array([*map(str, range(copies.max(initial=0) + 1)), "NA"], object)
     rows = ([*map(_text, site), *texts[row].tolist()] for *site, row in zip(*sites, copies, strict=True))
     return "".join("\t".join(row) + "\n" for row in rows).encode(errors="replace")

@@ -52,9 +52,9 @@ INFO = {
     "SOMATIC": ("0", "Flag", "The tumour differs from its matched normal here"),
     "GERMLINE": ("0", "Flag", "Present in the matched normal"),
     "GENES": (".", "String", "Genes that the event touches"),
-    "AC": ("A", "Integer", "Chromosomes of the cohort that carry it"),
-    "AN": ("1", "Integer", "Chromosomes of the cohort that were genotyped"),
-    "AF": ("A", "Float", "Allele frequency in the cohort"),
+    "AC": ("A", "Integer", "Alleles in the genotypes that are this one"),
+    "AN": ("1", "Integer", "Alleles in the genotypes that are known; ./1 has one"),
+    "AF": ("A", "Float", "Allele frequency in the cohort: AC over AN"),
 }
 FORMAT = {
     "GT": ("1", "String", "Genotype; an allele is missing where depth cannot tell which chromosome holds a copy"),
@@ -308,7 +308,7 @@ def _cells(view: SitesView) -> tuple[Ints, list[str], list[str]]:
 
 def cohort_part(view: SitesView, wanted: set[tuple[int, int]]) -> bytes:
     """Those of the sites' records whose flat position and number are wanted, compressed."""
-    (carried, known), (which, *texts) = allele_counts(view.genotypes), _cells(view)
+    (carried, known), (which, *texts) = allele_counts(view.genotypes, view.sites), _cells(view)
     frequency, (alleles, cells) = quotient(carried, known), (np.array(each, object) for each in texts)
 
     def own() -> Iterator[tuple[dict[str, Any], str, str]]:

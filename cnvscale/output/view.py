@@ -202,7 +202,8 @@ def segment_columns(segments: Records, genome: Genome) -> dict[str, list[Any]]:
     }
 
 
-def allele_counts(genotypes: Records) -> tuple[Ints, Ints]:
-    """Per site, the chromosomes that carry it and those that could be told."""
-    normal = genotypes["normal_copies"].astype(np.int32) * (genotypes["copies"] >= 0)
-    return genotypes["changed"].clip(0, normal).sum(axis=0), normal.sum(axis=0)
+def allele_counts(genotypes: Records, sites: Records) -> tuple[Ints, Ints]:
+    """Per site, AC and AN as the genotypes spell them. A gain of several copies is `./1`, which adds one to each."""
+    is_known, changed = genotypes["copies"] >= 0, genotypes["changed"]
+    alleles = np.where(is_gain(sites) & (changed > 1), 1, genotypes["normal_copies"].astype(np.int32)) * is_known
+    return changed.clip(0, alleles).sum(axis=0), alleles.sum(axis=0)

@@ -36,7 +36,8 @@ def _about(prepared: Prepared, shelf: Shelf, basis: Basis, called: dict[str, Ana
     cohort = digest([(name, analysed.sample.scan) for name, analysed in called.items()])[:_ID_DIGITS]
     return {
         "version": VERSION,
-        "reference": shelf.reference.source or "none",
+        "reference": str(prepared.fasta.file) if prepared.fasta else "none",
+        "gc": shelf.reference.source or "none",
         "settings": about_options(prepared.job),
         "cohort": {"id": cohort, "samples": len(called), "bias": basis.panel[:_ID_DIGITS] or "none"},
     }

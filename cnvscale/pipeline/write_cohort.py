@@ -102,7 +102,7 @@ def _write_part(cohort: Cohort, partition: int) -> Part:
         (cohort.group / layout.shard_key(name, partition)).write(shards.shard(encoded.chunks))
         chunks[name] = layout.sizes[0], layout.checksums[0]
     drawn = view.genotypes[:, np.isin(view.numbers, plan["chosen"])]
-    return Part(chunks, *allele_counts(view.genotypes), carries(view.genotypes).sum(axis=0), drawn)
+    return Part(chunks, *allele_counts(view.genotypes, view.sites), carries(view.genotypes).sum(axis=0), drawn)
 
 
 def _gather_shares(cohort: Cohort, job: tuple[int, list[str]]) -> list[tuple[dict[str, Any], Bytes]]:
