@@ -6,12 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cnvscale.arrays import Flags
+from cnvscale.arrays import Flags, Ints
 from cnvscale.config import Settings
 from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome, match_names, plain_name
 
 _ORGANELLE = re.compile(r"^(chr)?(m|mt|mito|mtdna|pt|pltd|c)$|mitochondri|chloroplast", re.IGNORECASE)
+_MITOCHONDRION = re.compile(r"^(chr)?(m|mt|mito|mtdna)$|mitochondri|^nc_(012920|001807|005089)", re.IGNORECASE)
 _EXTRA = re.compile(
     r"_(alt|fix|decoy|random|patch|hap\d+)$|^chrun|^hla-|^hs3[78]d\d|^(chr_)?hschr|^chr_(hg|mg|mmchr)\d"
     r"|^(gl000|ki270)\d{3}\.\d$|^nc_(012920|007605|001807)|^phix"
@@ -20,6 +21,7 @@ _EXTRA = re.compile(
 )
 # A number, a letter or a linkage group; or the accession of a whole molecule, in RefSeq or GenBank.
 _CHROMOSOME = re.compile(r"(lg[a-z]?)?\d+[a-z]?|[ivx]+|[a-z]\d{0,2}|(nc_|cm)\d+(\.\d+)?")
+_MOLECULE = re.compile(r"nc_\d+(\.\d+)?")
 # The accessions of scaffolds in RefSeq and GenBank, and of shotgun contigs.
 _SCAFFOLD = re.compile(r"(n[tw]_\d+|(gl|jh|k[abdeiklnqvz]|m[lu])\d{6}|[a-z]{4,6}\d{8,})(\.\d+|v\d+)?")
 # An organelle, a virus or an unplaced scaffold is far smaller than the longest chromosome: a twentieth in yeast.
@@ -45,13 +47,27 @@ def _spelled(kind: re.Pattern[str], names: Sequence[str]) -> Flags:
     return np.array([bool(kind.fullmatch(plain_name(_own_name(name)))) for name in names], bool)
 
 
+def _with_settings(names: Sequence[str], marked: Flags, settings: Settings) -> Flags:
+    given = _listed(settings.autosomes) + _listed(settings.x_contig) + _listed(settings.y_contig)
+    skipped: Flags = match_names(names, _listed(settings.skip_contigs)) >= 0
+    skipped |= marked & (match_names(names, given) < 0)
+    return skipped
+
+
 def never_called(names: Sequence[str], settings: Settings) -> Flags:
     """The contigs that the user skips, and organelles, decoys and alts by name, unless the user gave them a role."""
-    given = _listed(settings.autosomes) + _listed(settings.x_contig) + _listed(settings.y_contig)
-    by_name = _marked(_ORGANELLE, names) | _marked(_EXTRA, names)
-    skipped: Flags = match_names(names, _listed(settings.skip_contigs)) >= 0
-    skipped |= by_name & (match_names(names, given) < 0)
-    return skipped
+    return _with_settings(names, _marked(_ORGANELLE, names) | _marked(_EXTRA, names), settings)
+
+
+def left_out(names: Sequence[str], lengths: Ints, settings: Settings) -> Flags:
+    """Those, and the ones that only their size beside the other contigs of a header marks."""
+    genome = Genome(list(names), lengths, np.zeros_like(lengths))
+    return never_called(names, settings) | _with_settings(names, accessory(genome), settings)
+
+
+def mitochondrion(genome: Genome) -> int | None:
+    small = genome.lengths < _LARGEST_ACCESSORY * genome.lengths.max()
+    return next(iter(np.flatnonzero(_marked(_MITOCHONDRION, genome.names) & small).tolist()), None)
 
 
 @dataclass(frozen=True)
@@ -84,6 +100,9 @@ def accessory(genome: Genome) -> Flags:
     # No list holds every virus and scaffold, but an assembly that has chromosomes names them so.
     if is_most(chromosomes := _spelled(_CHROMOSOME, names)):
         marked |= ~chromosomes & (small | _spelled(_SCAFFOLD, names))
+    # Among chromosomes that go by their numbers, a small molecule that goes by its RefSeq accession is a guest.
+    if is_most(_spelled(_NUMBERED, names)):
+        marked |= small & _spelled(_MOLECULE, names)
     return marked
 
 

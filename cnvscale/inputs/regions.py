@@ -17,6 +17,7 @@ from cnvscale.storage import Location
 
 _TO_THE_END = 1 << 40
 _MOST_IN_A_LABEL = 3
+_SPAN = re.compile(r"(.+):\s*([\d,_]+)\s*(?:-|\u2013|\.\.)\s*([\d,_]*)")
 
 
 class Interval(NamedTuple):
@@ -82,16 +83,20 @@ def _from_file(file: Location) -> Iterator[Interval]:
     return (_from_vcf if lines[0].startswith("##fileformat=VCF") else bed_intervals)(file, lines)
 
 
+def _from_span(found: re.Match[str]) -> Interval:
+    start, end = (int("0" + re.sub(r"\D", "", part)[:15]) for part in found.groups()[1:])
+    if found[3] and end < start:
+        raise CnvscaleError(f"region {found[0]}: the end lies before the start; write contig:start-end")
+    return Interval(found[1], max(start - 1, 0), end if found[3] else _TO_THE_END, "", f"region {found[0]}")
+
+
 def _from_text(text: str, genome: Genome, *, is_contig: bool) -> Iterator[Interval]:
     if is_contig:
         yield Interval(text, 0, _TO_THE_END, "", f"region {text}")
     elif "://" in text or os.path.exists(text) or re.search(r"\.(bed|[bv]cf|tsv|csv|txt|gz)$", text, re.IGNORECASE):
         yield from _from_file(Location.of(text))
-    elif found := re.fullmatch(r"(.+):\s*([\d,_]+)\s*(?:-|\u2013|\.\.)\s*([\d,_]*)", text):
-        start, end = (int("0" + re.sub(r"\D", "", part)[:15]) for part in found.groups()[1:])
-        if found[3] and end < start:
-            raise CnvscaleError(f"region {text}: the end lies before the start; write contig:start-end")
-        yield Interval(found[1], max(start - 1, 0), end if found[3] else _TO_THE_END, "", f"region {text}")
+    elif found := _SPAN.fullmatch(text):
+        yield _from_span(found)
     elif match_names([contig := text.rpartition(":")[0]], genome.names)[0] >= 0:
         raise CnvscaleError(
             f"region {text}: needs a start and an end in bp; write it like {contig}:1,000,001-1,200,000"
@@ -100,6 +105,18 @@ def _from_text(text: str, genome: Genome, *, is_contig: bool) -> Iterator[Interv
         raise CnvscaleError(
             f"region {text}: no such contig or file; write {genome.names[0]}, {genome.names[0]}:start-end or a BED"
         )
+
+
+def reach_from_start(texts: Iterable[str]) -> dict[str, int]:
+    """How far the regions cover each contig from its start, before the genome is known. Any text may name a contig."""
+    reach = dict.fromkeys((text.strip() for text in texts), _TO_THE_END)
+    files = [text for text in reach if "://" in text or os.path.isfile(text)]  # a pipe can be read only once
+    intervals = [interval[:3] for text in files for interval in _from_file(Location.of(text))]
+    spans = (found for text in reach if (found := _SPAN.fullmatch(text)))
+    for contig, start, end in sorted([*intervals, *(_from_span(found)[:3] for found in spans)]):
+        if start <= reach.get(contig, 0):
+            reach[contig] = max(reach.get(contig, 0), end)
+    return reach
 
 
 def place(intervals: list[Interval], genome: Genome, label: str, *, strict: bool) -> Regions:

@@ -13,7 +13,7 @@ from cnvscale.inputs.sheet import Request
 from cnvscale.methods.normalise.masks import NO_GC
 from cnvscale.pipeline.intake import Arrival, passed
 from cnvscale.pipeline.job import digest
-from cnvscale.pipeline.reference import check_contigs
+from cnvscale.pipeline.reference import Excluded, check_contigs
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.fasta import Fasta
 from cnvscale.storage import Location
@@ -89,13 +89,13 @@ def true_lengths(genome: Genome, fasta: Fasta) -> Ints:
     return np.where(fits, fasta.lengths[found], genome.lengths)
 
 
-def common_genome(tables: list[Table], fasta: Fasta | None, settings: Settings) -> Genome:
+def common_genome(tables: list[Table], fasta: Fasta | None, settings: Settings, excluded: Excluded) -> Genome:
     first = tables[0]
     lengths = np.max([_lengths_on(first.genome, table, first.file.name) for table in tables], axis=0)
     genome = replace(first.genome, lengths=lengths)
     if fasta:
         genome = replace(genome, lengths=true_lengths(genome, fasta))
-        check_contigs(first.file, genome.names, genome.lengths, np.arange(len(lengths)), fasta, settings)
+        check_contigs(first.file, genome.names, genome.lengths, np.arange(len(lengths)), fasta, settings, excluded)
     return genome
 
 

@@ -6,18 +6,25 @@ from itertools import groupby
 
 import numpy as np
 
-from cnvscale.errors import CnvscaleError
+from cnvscale.arrays import Flags
+from cnvscale.errors import CnvscaleError, attempt
+from cnvscale.methods.witnesses import Witnesses
 from cnvscale.pipeline import counts, folders
 from cnvscale.pipeline.alleles import store_given
+from cnvscale.pipeline.intake import Arrival
+from cnvscale.pipeline.options import about_options
 from cnvscale.pipeline.prepare import Prepared
 from cnvscale.pipeline.progress import log
-from cnvscale.pipeline.reference import Checksums, check_contigs
+from cnvscale.pipeline.reference import FastaCheck, SharedReference, check_contigs, wholly_excluded
 from cnvscale.pipeline.runner import Runner
-from cnvscale.pipeline.scan import Counting, Scanning, scan_sample
+from cnvscale.pipeline.scan import Counting, Scanning, examine, scan_sample
 from cnvscale.reads.collector import flat_reference
 from cnvscale.store.contents import Reference, Sample
+from cnvscale.store.scans import witnesses_of
 from cnvscale.store.state import Run
 from cnvscale.store.store import ALLELES, SCANS
+
+_OF_CONTIGS = ("exclude", "skip_contigs", "autosomes", "x_contig", "y_contig")  # the options that say which are called
 
 
 @dataclass(frozen=True)
@@ -35,8 +42,24 @@ class Filler:
         return {key for sample in called for key in (sample.scan, sample.alleles)}
 
     @cached_property
-    def _checksums(self) -> Checksums | None:
-        return Checksums(self.runner, self.prepared.fasta) if self.prepared.fasta else None
+    def _called(self) -> Flags:
+        return ~self.prepared.roles.skipped & ~wholly_excluded(
+            self.prepared.store.genome, self.prepared.options.excluded
+        )
+
+    @cached_property
+    def _fasta_check(self) -> FastaCheck | None:
+        fasta = self.prepared.fasta
+        return FastaCheck(self.runner, fasta, self.prepared.store.genome, self._called) if fasta else None
+
+    @cached_property
+    def _is_checked(self) -> bool:
+        """Whether the last run had this very FASTA, and called these contigs. The key would tell only its GC."""
+        last, prepared = self.last, self.prepared
+        if not last or last.reference != self.reference:
+            return False
+        then, now = last.about.get("settings", {}), about_options(prepared.job)
+        return all(then.get(name) == now.get(name) for name in _OF_CONTIGS)
 
     @cached_property
     def _counting(self) -> Counting | None:
@@ -59,36 +82,66 @@ class Filler:
             self.runner.sorted_out({arrival.sample.name: fault for arrival in columns})
             self.broken.difference_update(arrival.sample.scan for arrival in columns if not fault)
 
-    def _check_reference(self, sample: Sample) -> None:
-        store, fasta, last = self.prepared.store, self.prepared.fasta, self.last
-        if fasta and not (last and last.reference.key == self.reference.key and sample.scan in self._vouched):
-            needed = np.flatnonzero(store.group(SCANS, sample.scan).read("contig_has_reads"))
-            lengths = counts.true_lengths(store.genome, fasta) if sample.min_mapq is None else store.genome.lengths
-            check_contigs(sample.source, store.genome.names, lengths, needed, fasta, self.prepared.job.settings)
+    def _arrival(self, sample: Sample) -> Arrival | None:
+        arrival = self.prepared.arrivals.get(sample.name)
+        return arrival if arrival and arrival.sample.scan == sample.scan else None
 
-    def _one(self, sample: Sample) -> Sample | None:
-        """With the alleles that it now has. None if it has no scan, and no file to make one from."""
-        store, arrival = self.prepared.store, self.prepared.arrivals.get(sample.name)
-        if arrival and arrival.sample.scan != sample.scan:
-            arrival = None
-        if arrival and arrival.folder:
+    def _copy(self, sample: Sample) -> None:
+        if (arrival := self._arrival(sample)) and arrival.folder:
             theirs = [(SCANS, sample.scan), (ALLELES, arrival.sample.alleles)]
             if not all(self._has(*group) for group in theirs if group[1]):
-                self.runner.one("copy", folders.copy_sample, store, (arrival.folder, arrival.sample))
+                self.runner.one("copy", folders.copy_sample, self.prepared.store, (arrival.folder, arrival.sample))
                 self.broken.difference_update(key for _, key in theirs)
 
+    def _witnesses(self, sample: Sample) -> Witnesses:
+        """From its scan or else its file, whose contigs are checked on the way."""
+        prepared, arrival = self.prepared, self._arrival(sample)
+        store, fasta, settings, excluded = prepared.store, prepared.fasta, prepared.job.settings, prepared.excluded
+        if not self._has(SCANS, sample.scan):
+            if not (arrival and arrival.input):
+                return Witnesses()
+            self.runner.progress.advance(sample.name, "plan")
+            return self.runner.one("plan", examine, (store, settings, excluded, ~prepared.roles.skipped), arrival.input)
+        scan = store.group(SCANS, sample.scan)
+        if fasta:
+            needed = np.flatnonzero(scan.read("contig_has_reads"))
+            lengths = counts.true_lengths(store.genome, fasta) if sample.min_mapq is None else store.genome.lengths
+            check_contigs(sample.source, store.genome.names, lengths, needed, fasta, settings, excluded)
+        return witnesses_of(scan)
+
+    def _check_reference(self, samples: dict[str, Sample]) -> dict[str, Witnesses]:
+        """Fails those that do not fit the FASTA, or the samples before them. Gives the witnesses that it has heard."""
+        runner, store, given = self.runner, self.prepared.store, {n: i for i, n in enumerate(self.prepared.arrivals)}
+        old = {name for name, s in samples.items() if s.scan in self._vouched and s.scan not in self.broken}
+        settled = old if self._is_checked else set()
+        order = sorted(set(samples) - settled, key=lambda name: (name not in old, given.get(name, -1), name))
+        heard = runner.each_sample(lambda name: self._witnesses(samples[name]), order)
+
+        shared = SharedReference(store.genome, self._called)
+        wanted = {contig for each in heard.values() for contig in each.checksums if self._called[contig]}
+        for name in sorted(settled):  # they agree with each other, so the first has mostly all that is wanted
+            if wanted <= shared.checksums.keys():
+                break
+            shared.add(name, witnesses_of(store.group(SCANS, samples[name].scan)).checksums)
+        if check := self._fasta_check:
+            runner.each_sample(lambda n: check.verify(samples[n].source, heard[n], shared.checksums), list(heard))
+        for name in (name for name in heard if name not in runner.failures):
+            runner.sorted_out({name: attempt(shared.admit, name, samples[name].source, heard[name].checksums)})
+        return heard
+
+    def _one(self, sample: Sample, witnesses: Witnesses) -> Sample | None:
+        """With the alleles that it now has. None if it has no scan, and no file to make one from."""
+        store, arrival = self.prepared.store, self._arrival(sample)
         counting = self._counting if sample.min_mapq is not None else None
         if sample.alleles and not sample.counted_against:
             counting = None
         wanted = {SCANS: sample.scan} | ({ALLELES: counting.key_for(sample)} if counting else {})
         lacking = [kind for kind, key in wanted.items() if not self._has(kind, key)]
-        if SCANS not in lacking:
-            self._check_reference(sample)
         if lacking and arrival and arrival.input:
             if SCANS not in lacking:
                 log.warning("%s: has no allele counts for this reference, so it is scanned again", sample.name)
             scanning = Scanning(store, sample, counting)
-            scan_sample(self.runner, scanning, arrival.input, lacking, self._checksums, self.prepared.job)
+            scan_sample(self.runner, scanning, arrival.input, lacking, witnesses, self.prepared.job)
             self.broken.difference_update(wanted.values())
             lacking = []
         if counting and ALLELES not in lacking:
@@ -114,5 +167,7 @@ class Filler:
             self.broken.difference_update(sample.alleles for sample in samples if sample.name in given.samples)
         self._store_tables(samples)
         by_name = {sample.name: sample for sample in samples}
-        found = self.runner.each_sample(lambda name: self._one(by_name[name]), list(by_name))
+        self.runner.each_sample(lambda name: self._copy(by_name[name]), list(by_name))
+        heard = self._check_reference(by_name)
+        found = self.runner.each_sample(lambda n: self._one(by_name[n], heard.pop(n, Witnesses())), list(by_name))
         return {name: sample for name, sample in found.items() if sample}

@@ -12,7 +12,7 @@ from cnvscale.errors import CnvscaleError
 from cnvscale.genome import Genome
 from cnvscale.inputs.sheet import Request
 from cnvscale.pipeline.job import digest
-from cnvscale.pipeline.reference import check_contigs
+from cnvscale.pipeline.reference import Excluded, check_contigs
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.scan import Input
 from cnvscale.reads.alignments import open_alignments, split_index, telling_bytes
@@ -43,9 +43,11 @@ class Arrival:
         return str(split_index(self.request.path)[0])
 
 
-def _describe(context: tuple[Fasta | None, Settings], job: tuple[Request, Mapping[str, str], bool]) -> Arrival:
+def _describe(
+    context: tuple[Fasta | None, Settings, Excluded], job: tuple[Request, Mapping[str, str], bool]
+) -> Arrival:
     """The job has the names of the stored samples that came from this path, by their fingerprints."""
-    (fasta, settings), (request, stored, keep) = context, job
+    (fasta, settings, excluded), (request, stored, keep) = context, job
     file, index_file = split_index(request.path)
     size, stamp = file.stat()
     fingerprint = digest(size, *telling_bytes(file, size))
@@ -58,7 +60,7 @@ def _describe(context: tuple[Fasta | None, Settings], job: tuple[Request, Mappin
         return Arrival(request, named(stored[fingerprint]), Input(request.path, size, stamp, None))
     opened = _, header, index = open_alignments(file, size, index_file)
     if fasta:
-        check_contigs(file, header.names, header.lengths, index.contigs, fasta, settings)
+        check_contigs(file, header.names, header.lengths, index.contigs, fasta, settings, excluded)
     sample = named(header.sample or file.name.rpartition(".")[0] or file.name)
     given = Input(request.path, size, stamp, opened if keep else None)
     return Arrival(request, sample, given, digest(header.names, header.lengths))
@@ -76,13 +78,19 @@ def passed(runner: Runner, requests: list[Request], results: list[R | CnvscaleEr
 
 
 def describe(
-    runner: Runner, requests: list[Request], fasta: Fasta | None, settings: Settings, stored: list[Sample]
+    runner: Runner,
+    requests: list[Request],
+    fasta: Fasta | None,
+    settings: Settings,
+    excluded: Excluded,
+    stored: list[Sample],
 ) -> list[Arrival]:
     by_source: dict[str, dict[str, str]] = {}
     for sample in stored:
         by_source.setdefault(sample.source, {})[sample.fingerprint] = sample.name
     jobs = [(r, by_source.get(str(split_index(r.path)[0]), {}), i < _KEPT_OPEN) for i, r in enumerate(requests)]
-    return [found for _, found in passed(runner, requests, runner.attempts("open", _describe, (fasta, settings), jobs))]
+    results = runner.attempts("open", _describe, (fasta, settings, excluded), jobs)
+    return [found for _, found in passed(runner, requests, results)]
 
 
 def _layout(_: None, given: Input) -> Genome:

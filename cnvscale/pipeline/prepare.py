@@ -21,7 +21,7 @@ from cnvscale.pipeline.folders import Folder
 from cnvscale.pipeline.intake import Arrival
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.progress import log
-from cnvscale.pipeline.reference import check_contigs
+from cnvscale.pipeline.reference import Excluded, check_contigs, check_regions, excluded_contigs
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.alignments import split_index
 from cnvscale.reads.fasta import Fasta, open_fasta
@@ -50,6 +50,7 @@ class Prepared:
     panel: panels.Lent | None
     roles: Roles
     alleles: GivenAlleles | None
+    excluded: Excluded
 
 
 def _folders(runner: Runner, requests: list[Request]) -> tuple[list[tuple[Request, Folder]], list[Request]]:
@@ -130,7 +131,7 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
         options.check_agreement(job, {str(folder.place): folder.options for _, folder in found})
     before = existing.state if existing else State()
     job = options.with_kept(job, base.state.options.given if base else {})
-    settings = job.settings
+    settings, excluded = job.settings, excluded_contigs(job, base)
 
     of_counts = [request for request in files if is_count_file(split_index(request.path)[0])]
     if of_counts and len(of_counts) < len(files):
@@ -140,7 +141,7 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
         raise CnvscaleError(f"{file}: no reference was given; give its FASTA with -r, or use --no-reference")
     fasta, tables = _fasta(job, opening, base), counts.describe(runner, of_counts)
     arrivals = [arrival for table in tables for arrival in table.arrivals]
-    arrivals += intake.describe(runner, [] if of_counts else files, fasta, settings, before.samples)
+    arrivals += intake.describe(runner, [] if of_counts else files, fasta, settings, excluded, before.samples)
     arrivals += _of_folders(runner, found, base.store) if base else []
     if not arrivals and (job.requests or not (before.samples or job.remove)):
         nothing = f"{job.out}: holds no samples yet; give a BAM, a CRAM, a count table or --samples"
@@ -150,8 +151,10 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
     if base:
         counts.check_fit(tables, base.store)
         genome = base.store.genome
+    elif tables:
+        genome = counts.common_genome(tables, fasta, settings, excluded)
     else:
-        genome = counts.common_genome(tables, fasta, settings) if tables else intake.common_genome(runner, arrivals)
+        genome = intake.common_genome(runner, arrivals)
     failed_before = set(before.run.failures) if before.run else set()
     enrolment = enrol(before.samples, arrivals, job, set(runner.failures), failed_before)
     known, given = Annotations({}), {arrival.sample.name: arrival for arrival in arrivals}
@@ -159,7 +162,7 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
         known = annotations.of_tables(runner, job, genome, tables, base, all_given=len(given) == len(enrolment.samples))
     if base and fasta:
         lengths = counts.true_lengths(genome, fasta) if is_of_counts else genome.lengths
-        check_contigs(base.store.root, genome.names, lengths, np.empty(0, int), fasta, settings)
+        check_contigs(base.store.root, genome.names, lengths, np.empty(0, int), fasta, settings, excluded)
 
     alleles = None
     if isinstance(job.alleles, Location):
@@ -168,7 +171,7 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
         alleles = open_alleles(job.alleles, names, genome, fasta or (None if is_of_counts else genome), settings)
     if job.kept:
         log.warning("kept from the last run: %s; clear one with --forget NAME", options.spelled(job.kept))
-    return Prepared(
+    prepared = Prepared(
         job,
         existing.store if existing else _new_store(job, genome),
         fasta,
@@ -179,4 +182,7 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
         panels.lent(job, genome, base),
         roles_of(genome, settings.x_contig, settings.y_contig, settings.skip_contigs, settings.autosomes),
         alleles,
+        excluded,
     )
+    check_regions(prepared.options.regions, genome, prepared.roles)
+    return prepared

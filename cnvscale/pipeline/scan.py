@@ -7,10 +7,10 @@ import numpy as np
 
 from cnvscale.arrays import Flags, Ints
 from cnvscale.config import Settings
-from cnvscale.contigs import never_called
 from cnvscale.errors import CnvscaleError
+from cnvscale.methods.witnesses import Witnesses
 from cnvscale.pipeline.job import Job, digest
-from cnvscale.pipeline.reference import Checksums, check_contigs
+from cnvscale.pipeline.reference import Excluded, check_contigs
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.alignments import Alignments, open_alignments, split_index
 from cnvscale.reads.collector import FlatReference
@@ -19,6 +19,7 @@ from cnvscale.reads.index import Index
 from cnvscale.reads.probe import check_read_kind, probe
 from cnvscale.reads.scan import Scan, byte_ranges, rules_for
 from cnvscale.reads.walker import Rules
+from cnvscale.reads.witnesses import take_witnesses
 from cnvscale.store.contents import Sample
 from cnvscale.store.scans import Waiting, new_allele_block, new_block, whole_scan, write_alleles
 from cnvscale.store.store import SCANS, Store
@@ -39,18 +40,24 @@ class Plan:
     alignments: Alignments
     rules: Rules
     ranges: list[Ints]  # per block
-    checksums: dict[str, str]
+
+
+def _opened(given: Input) -> Opened:
+    file, index_file = split_index(given.path)
+    return given.opened or open_alignments(file, given.size, index_file)
+
+
+def examine(context: tuple[Store, Settings, Excluded, Flags], given: Input) -> Witnesses:
+    """Refuses a header that does not fit the store. The flags tell the contigs that may be called."""
+    (store, settings, excluded, called), (alignments, header, index) = context, _opened(given)
+    check_contigs(alignments.file, header.names, header.lengths, index.contigs, store.genome, settings, excluded)
+    return take_witnesses(alignments, header, index, store.genome, called)
 
 
 def plan(context: tuple[Store, Settings, bool], given: Input) -> Plan:
-    store, settings, whole_genome = context
-    file, index_file = split_index(given.path)
-    alignments, header, index = given.opened or open_alignments(file, given.size, index_file)
-    check_contigs(file, header.names, header.lengths, index.contigs, store.genome, settings)
+    (store, settings, whole_genome), (alignments, header, index) = context, _opened(given)
     rules = probe(alignments, index, rules_for(header, store.genome, settings.min_mapq), whole_genome=whole_genome)
-    names = [header.names[contig] for contig in index.contigs if header.names[contig] in header.checksums]
-    checksums = {name: header.checksums[name] for name in compress(names, ~never_called(names, settings))}
-    return Plan(alignments, rules, byte_ranges(index, rules, store.genome, store.blocks), checksums)
+    return Plan(alignments, rules, byte_ranges(index, rules, store.genome, store.blocks))
 
 
 @dataclass(frozen=True)
@@ -96,8 +103,8 @@ def _is_finished(scanning: Scanning, block: int) -> bool:
     return scanning.depth.is_whole(block) and (not scanning.counting or scanning.alleles.is_whole(block))
 
 
-def _pack(context: tuple[Scanning, Input, Flags], kind: str) -> None:
-    scanning, given, outward = context
+def _pack(context: tuple[Scanning, Input, Flags, Witnesses], kind: str) -> None:
+    scanning, given, outward, witnesses = context
     store, sample = scanning.store, scanning.sample
     if split_index(given.path)[0].stat()[1] != given.stamp:
         scanning.depth.remove()
@@ -105,7 +112,7 @@ def _pack(context: tuple[Scanning, Input, Flags], kind: str) -> None:
     if kind == SCANS:
         whole = whole_scan(store, scanning.depth.blocks(), outward)
         check_read_kind(sample.source, whole.totals)
-        whole.write(store, sample.scan)
+        whole.write(store, sample.scan, witnesses)
     elif scanning.counting:
         counted = scanning.alleles.allele_blocks()
         snps = np.concatenate([block.snps for block in counted])
@@ -117,15 +124,13 @@ def _remove(_: None, blocks: Waiting) -> None:
 
 
 def scan_sample(
-    runner: Runner, scanning: Scanning, given: Input, kinds: list[str], checksums: Checksums | None, job: Job
+    runner: Runner, scanning: Scanning, given: Input, kinds: list[str], witnesses: Witnesses, job: Job
 ) -> None:
     """`kinds` are the groups that the store lacks: the scan, its alleles, or both."""
     name, progress = scanning.sample.name, runner.progress
     progress.advance(name, "plan")
     has_regions = bool(job.regions) or "region" in job.kept
     planned = runner.one("plan", plan, (scanning.store, job.settings, not has_regions), given)
-    if checksums:
-        checksums.verify(scanning.sample.source, planned.checksums)
     listed = sorted(scanning.depth.listed())
     finished = set(compress(listed, runner.map("resume", _is_finished, scanning, listed)))
     # The longest first, so that no core waits for one late task.
@@ -137,5 +142,5 @@ def scan_sample(
     progress.advance(name, "scan")
     context = scanning, planned.alignments, planned.rules
     runner.map("scan", scan_block, context, jobs, lambda records, done: progress.advance(name, "scan", done, records))
-    runner.map("pack", _pack, (scanning, given, planned.rules.outward), kinds)
+    runner.map("pack", _pack, (scanning, given, planned.rules.outward, witnesses), kinds)
     runner.map("pack", _remove, None, [scanning.depth, scanning.alleles])

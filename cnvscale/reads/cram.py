@@ -5,6 +5,7 @@ downloads none: either bases are not asked for, or it is given a FASTA that has 
 """
 
 import ctypes
+import io
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -23,8 +24,10 @@ EOF_CONTAINERS = {
 }
 # All but QNAME, SEQ, QUAL and TLEN. For TLEN, htslib would load the reference in slices that hold several contigs.
 _OPTIONS = b"cram,decode_md=0,required_fields=0x18fe"
-# With SEQ and QUAL. Slices reach beyond the bases that `partial_fasta` has, so the scan compares whole contigs' M5.
+# With SEQ and QUAL. Slices reach beyond the bases that `partial_fasta` has, so the FASTA is checked beforehand.
 _OPTIONS_WITH_BASES = b"cram,decode_md=0,required_fields=0x1efe,ignore_md5=1"
+_RAW_SLICE_HEADER = b"\0\2"  # a block's method and content type
+_CRC_SIZE, _MD5_SIZE = 4, 16
 _BATCH = 1 << 20  # words
 _MORE, _END, _DAMAGED, _TOO_LONG = range(4)
 
@@ -114,6 +117,45 @@ def _opened(path: str, stack: ExitStack, fasta: str | None = None) -> tuple[int,
         raise CramError
     stack.callback(_free_header, header)
     return file, header
+
+
+def _number(stream: io.BytesIO, *, is_long: bool = False) -> int:
+    """An ITF-8, whose first byte has a leading 1 for each that follows. An LTF-8 is only passed over."""
+    first = stream.read(1)[0]
+    more = min(8 - (first ^ 0xFF).bit_length(), 8 if is_long else 4)
+    rest = int.from_bytes(stream.read(more))
+    if more < 4:
+        return (first & 0x7F >> more) << 8 * more | rest
+    value = (first & 0xF) << 28 | rest >> 8 << 4 | rest & 0xF
+    return value - (value >> 31 << 32)
+
+
+def first_slice(container: bytes, version: int) -> tuple[int, int, int, str]:
+    """Its contig, start and end, and the MD5 of the reference there. That is empty if the slice needs no FASTA."""
+    stream = io.BytesIO(container[4:])
+
+    def numbers(count: int) -> list[int]:
+        return [_number(stream) for _ in range(count)]
+
+    try:
+        numbers(4)  # the contig, start, span and records of the whole container
+        _number(stream, is_long=version > 2)  # the records before it
+        _number(stream, is_long=True)  # its bases
+        numbers(1)  # its blocks
+        landmarks = numbers(_number(stream))
+        stream.seek(landmarks[0] + _CRC_SIZE * (version > 2), io.SEEK_CUR)
+        if stream.read(2) != _RAW_SLICE_HEADER:
+            raise CramError
+        numbers(3)  # the block's name and sizes
+        contig, start, span, _records = numbers(4)
+        _number(stream, is_long=version > 2)
+        numbers(1)
+        numbers(_number(stream))  # the names of the slice's blocks
+        is_embedded, checksum = _number(stream) >= 0, stream.read(_MD5_SIZE)
+    except (IndexError, ValueError):
+        raise CramError from None
+    is_given = len(checksum) == _MD5_SIZE and any(checksum) and not is_embedded
+    return contig, start - 1, start - 1 + span, checksum.hex() if is_given else ""
 
 
 def header_text(path: str) -> bytes:

@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from cnvscale.reads import bgzf
 from cnvscale.storage import Location
 
 _PIECE = 8 << 20
+_FIRST_PIECE = 1 << 16  # of a checksum; most chromosomes start with a gap
 _SMALL = 256 << 20
 _UPPER = bytes(range(256)).upper()
 _BLANK = bytes(range(33))
@@ -131,12 +133,15 @@ class Fasta:
             bases[known[batch]] = data[places] & 0xDF
         return np.where(np.isin(bases, list(b"ACGT")), bases, ord("N")).astype(np.uint8).tobytes().decode()
 
-    def checksum(self, contig: int) -> str:
-        """The M5 of the SAM spec."""
+    def checksum(self, contig: int, *, unless_masked: bool = False) -> str | None:
+        """The M5 of the SAM spec. With `unless_masked`, None as soon as an N is met."""
         start, last = self._offset(np.array([contig, contig]), np.array([0, self.lengths[contig] - 1])).tolist()
         digest = hashlib.md5(usedforsecurity=False)
-        for at in range(start, last + 1, _PIECE):
-            digest.update(self._read(at, min(at + _PIECE, last + 1)).translate(_UPPER, _BLANK))
+        for at, stop in pairwise([start, *range(start + _FIRST_PIECE, last + 1, _PIECE), last + 1]):
+            bases = self._read(at, stop).translate(_UPPER, _BLANK)
+            if unless_masked and b"N" in bases:
+                return None
+            digest.update(bases)
         return digest.hexdigest()
 
 

@@ -27,7 +27,7 @@ class Header:
     lengths: Ints
     groups: list[str]
     sample: str | None
-    checksums: dict[str, str]  # M5, by contig; kept for CRAM alone
+    checksums: dict[str, str]  # M5, by contig
 
 
 def _lines(text: str, kind: str) -> list[dict[str, str]]:
@@ -35,7 +35,7 @@ def _lines(text: str, kind: str) -> list[dict[str, str]]:
     return [{field[:2]: field[3:] for field in line.split("\t")} for line in lines]
 
 
-def _header(file: Location, text: str, names: list[str], lengths: list[int], checksums: dict[str, str]) -> Header:
+def _header(file: Location, text: str, names: list[str], lengths: list[int]) -> Header:
     if any(line.get("SO") == "queryname" for line in _lines(text, "HD")):
         raise CnvscaleError(f"{file}: the reads are sorted by name; {_SORT}")
     if not names:
@@ -55,6 +55,8 @@ def _header(file: Location, text: str, names: list[str], lengths: list[int], che
             f"{file}: holds {len(samples)} samples ({', '.join(samples[:3])}); give each its own file (samtools split)"
         )
     ids = [group.get("ID", "")[:1000] for group in groups]
+    given = {line.get("SN", ""): line.get("M5", "").lower() for line in _lines(text, "SQ")} if "\tM5:" in text else {}
+    checksums = {name: given[name] for name in names if re.fullmatch("[0-9a-f]{32}", given.get(name, ""))}
     return Header(names, np.array(lengths, np.int64), ids, samples[0] if samples else None, checksums)
 
 
@@ -63,8 +65,7 @@ def from_cram_text(file: Location, data: bytes) -> Header:
     contigs = _lines(text, "SQ")
     names = [line.get("SN", "") for line in contigs]
     lengths = [int(line["LN"]) if re.fullmatch(r"[0-9]{1,12}", line.get("LN", "")) else 0 for line in contigs]
-    checksums = {name: line["M5"].lower() for name, line in zip(names, contigs, strict=True) if "M5" in line}
-    return _header(file, text, names, lengths, checksums)
+    return _header(file, text, names, lengths)
 
 
 class _Inflated:
@@ -103,4 +104,4 @@ def from_bam(file: Location, size: int, start: bytes) -> Header:
         entry = stream.take(stream.number() + 4)
         names.append(entry[:-5].decode(errors="replace"))
         lengths.append(int.from_bytes(entry[-4:], "little"))
-    return _header(file, text, names, lengths, {})
+    return _header(file, text, names, lengths)

@@ -24,7 +24,9 @@ TOTALS = ("records", "reads", "bases", "paired", "duplicates", "clipped", "splic
 def rules_for(header: Header, genome: Genome, min_mapq: int) -> Rules:
     """Rules that know no insert size yet, and so keep no pairs."""
     found = match_names(header.names, genome.names)
-    shifts = np.where(found >= 0, genome.shifts[found], -1)
+    # A contig that is not called may be longer here than in the store, and must not spill into the next.
+    fits = (found >= 0) & (header.lengths <= np.diff(genome.offsets)[found] * BIN_SIZE)
+    shifts = np.where(fits, genome.shifts[found], -1)
     contigs = np.column_stack([shifts, header.lengths, accessory(genome)[found]])
     limits = np.zeros(max(len(header.groups), 1), np.int64)
     outward = np.zeros(len(limits), bool)

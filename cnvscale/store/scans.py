@@ -10,8 +10,9 @@ import numpy as np
 from cnvscale.arrays import Flags, Ints, Records
 from cnvscale.errors import DamagedStoreError
 from cnvscale.methods.events.evidence import INSERT_COUNT, ROW, insert_histograms, read_places
+from cnvscale.methods.witnesses import Witnesses
 from cnvscale.store import records, shards
-from cnvscale.store.group import Arrays, write_group
+from cnvscale.store.group import Arrays, Group, write_group
 from cnvscale.store.schema import SAMPLE_TRACKS
 from cnvscale.store.shards import Encoded
 from cnvscale.store.store import ALLELES, SCANS, Store
@@ -19,6 +20,7 @@ from cnvscale.store.variables import columns_of, snp_columns, tile_of
 
 BLOCKS = "blocks"  # the folder of those records
 _GROUPS_A_CHUNK = 64
+_WITNESSES = {"contig_md5": "checksums", "contig_witnesses": "stretches"}  # the arrays, and the fields that they hold
 
 
 def _chunk(name: str, values: Ints, store: Store) -> Any:
@@ -78,8 +80,18 @@ class WholeScan:
     totals: dict[str, int]
     arrays: Arrays
 
-    def write(self, store: Store, key: str) -> None:
-        write_group(store.folder(SCANS, key), {"totals": self.totals}, self.arrays)
+    def write(self, store: Store, key: str, witnesses: Witnesses | None = None) -> None:
+        arrays, contigs = dict(self.arrays), range(len(store.genome.names))
+        for name, field in _WITNESSES.items():
+            if texts := getattr(witnesses, field, None):
+                arrays[name] = np.array([texts.get(contig, "") for contig in contigs], object)
+        write_group(store.folder(SCANS, key), {"totals": self.totals}, arrays)
+
+
+def witnesses_of(scan: Group) -> Witnesses:
+    """A count table has none, nor has a scan that was converted from format 1."""
+    stored = {field: scan.read(name) for name, field in _WITNESSES.items() if name in scan.layouts}
+    return Witnesses(**{field: {i: text for i, text in enumerate(texts) if text} for field, texts in stored.items()})
 
 
 def whole_scan(store: Store, found: Iterable[Block], outward: Flags | None = None) -> WholeScan:

@@ -47,7 +47,12 @@ SCAN = (
         mapq_sum=("i4", -1, "The sum of their MAPQ, each capped at 60; -1 for counts"),
     )
     | _along("tile", tile_reads=("i8", -1, "The tile's reads"), tile_junctions=("i8", -1, "Its rows of junction"))
-    | _along("contig", contig_has_reads=("bool", False, "Whether any read counts on the contig"))
+    | _along(
+        "contig",
+        contig_has_reads=("bool", False, "Whether any read counts on the contig"),
+        contig_md5=("str", "", "The M5 in the header of the alignments; only if it has any"),
+        contig_witnesses=("str", "", "A few START-END:TEXT, with a read's bases or a CRAM slice's MD5; only if any"),
+    )
     | _along("read_group", faces_outward=("bool", False, "Whether the group's pairs face outward"))
     | _along("read_group insert", insert_pairs=("i8", -1, "Pairs by insert size; in steps of 8 bp if outward"))
     | _along(
