@@ -12,7 +12,7 @@ from cnvscale.methods.normalise.noise import DISTINCT, Noise
 from cnvscale.methods.segment.tiling import NO_DATA
 from cnvscale.output.names import provenance, without_markup
 from cnvscale.output.notes import note, noting_same_person
-from cnvscale.output.overall import overall
+from cnvscale.output.overall import Overall, overall
 from cnvscale.output.view import SampleView
 from cnvscale.store.contents import Sample, SampleResult, ScanSummary
 
@@ -47,6 +47,7 @@ MEASURES = {
     "heterozygous_sites": "Heterozygous sites",
     "contamination": "Contamination",
     "homozygous_share": "Genome in runs of homozygosity",
+    "mitochondrial_copies": "Mitochondrial genomes per cell",
     "same_person": "Same person as",
 }
 # For each measure that can mark an outlier: the least ratio to the cohort's median that counts, and an offset that
@@ -70,7 +71,19 @@ def smallest_event(noise: Noise, step: float) -> int | None:
     return int(bins[shown.argmax()]) * noise.bin_size if shown.any() else None
 
 
-def measures(sample: Sample, scan: ScanSummary, result: SampleResult, genome: Genome, insert: float) -> dict[str, Any]:
+def _mitochondrial_copies(reads_per_bin: float | None, result: SampleResult, whole: Overall) -> float | None:
+    """The autosomes' mean depth stands for their mean copies in all cells, of which a tumour's may have more."""
+    model, cells = result.fit.model, result.purity.value or 0
+    if reads_per_bin is None or not (autosomal := model.noise.reads_per_bin * whole.depth_ratio):
+        return None
+    copies = cells * (whole.ploidy or model.karyotype.ploidy) + (1 - cells) * model.karyotype.ploidy
+    return round(copies * reads_per_bin / autosomal, 1)
+
+
+def measures(
+    sample: Sample, scan: ScanSummary, result: SampleResult, genome: Genome, insert: float, mitochondrial: float | None
+) -> dict[str, Any]:
+    """`mitochondrial` are the reads in a bin of the mitochondrion."""
     model, totals = result.fit.model, scan.totals
     karyotype, purity, segments = model.karyotype, result.purity, result.segments
     noise, passing = model.noise, result.calls[result.calls["filters"] == 0]
@@ -114,6 +127,7 @@ def measures(sample: Sample, scan: ScanSummary, result: SampleResult, genome: Ge
         "heterozygous_sites": zygosity.heterozygous,
         "contamination": None if zygosity.contamination is None else round(zygosity.contamination, 3),
         "homozygous_share": zygosity.homozygous_share,
+        "mitochondrial_copies": _mitochondrial_copies(mitochondrial, result, whole),
     }
 
 

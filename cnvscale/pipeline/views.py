@@ -3,6 +3,7 @@
 import numpy as np
 
 from cnvscale.arrays import Floats, Ints, Records, quotient, spread
+from cnvscale.contigs import mitochondrion
 from cnvscale.methods.alleles.identity import drawn
 from cnvscale.methods.alleles.shares import depth_of
 from cnvscale.methods.alleles.snps import NO_SNPS, least_alt
@@ -34,6 +35,16 @@ def profile_of(found: Measured, edges: Ints) -> Profile:
 def profile(reader: Reader, model: Model, edges: Ints) -> Profile:
     """Depth and MAPQ between edges, which are in bins."""
     return profile_of(reader.measure(np.column_stack([edges[:-1], edges[1:]]), model, mapq=True), edges)
+
+
+def mitochondrial_reads(reader: Reader) -> float | None:
+    """The mean of its whole bins. None without a mitochondrion, or without reads on it."""
+    genome = reader.genome
+    if (contig := mitochondrion(genome)) is None:
+        return None
+    first, bins = int(genome.offsets[contig]), int(genome.lengths[contig] - genome.origins[contig]) // genome.bin_size
+    reads = reader.variables.read(["reads"], first, first + bins)["reads"]
+    return float(reads[reads >= 0].mean()) if (reads > 0).any() else None
 
 
 def corrected_windows(sums: Sums, noise: Noise) -> Floats:

@@ -26,7 +26,7 @@ from cnvscale.pipeline.joint import Analysed, load
 from cnvscale.pipeline.reference import contigs_in
 from cnvscale.pipeline.tasks import Tasks
 from cnvscale.pipeline.tracks import Measured, Reader, Shelf, concatenate
-from cnvscale.pipeline.views import corrected_windows, junction_reads, profile_of, snps_to_draw
+from cnvscale.pipeline.views import corrected_windows, junction_reads, mitochondrial_reads, profile_of, snps_to_draw
 from cnvscale.reads.fasta import Fasta
 from cnvscale.store.contents import SampleResult
 from cnvscale.store.group import write_group
@@ -156,7 +156,8 @@ def write_files(
     loci = profile_of(concatenate([p.loci for p in parts]), locus_edges(calls[drawn], genome))
     measured = with_depth(segments, Sums.of(np.concatenate([p.segments.rows for p in parts])), genome)
     result = SampleResult(called.fit, calls, measured, called.purity, called.zygosity, called.otsu, destination.about)
-    measures, loh = qc.measures(sample, reader.scan, result, genome, reader.library.insert), destination.loh(measured)
+    measures = qc.measures(sample, reader.scan, result, genome, reader.library.insert, mitochondrial_reads(reader))
+    loh = destination.loh(measured)
     view = SampleView(
         sample,
         genome,
