@@ -116,12 +116,13 @@ class Location:
                 raise
             except Exception as error:
                 fault = _cause(error)
-                if type(fault).__name__ == "NoCredentialsError" and getattr(fs, "anon", None) is False:
-                    _lacks_s3_keys.set()
-                    fs = self._fs
-                    continue
-                if not (self.remote and _is_transient(fault)) or time.monotonic() > deadline:
-                    raise self._explain(verb, fault) from None
+            if type(fault).__name__ == "NoCredentialsError" and getattr(fs, "anon", None) is False:
+                _lacks_s3_keys.set()
+                fs = self._fs
+                continue
+            # Outside the handler, or it would carry the client's exception, which Dask cannot always pickle.
+            if not (self.remote and _is_transient(fault)) or time.monotonic() > deadline:
+                raise self._explain(verb, fault)
             time.sleep(pause * random.uniform(0.5, 1.5))
             pause = min(2 * pause, 3)
 
