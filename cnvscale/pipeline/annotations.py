@@ -85,7 +85,8 @@ def _write(context: tuple[Store, dict[str, Bytes]], gc: list[Bytes]) -> str:
 
 def store_reference(runner: Runner, store: Store, known: Annotations, fasta: Fasta | None, old: Reference) -> Reference:
     if fasta is None or "bin_gc" in known.tracks:
-        return Reference(write_tracks(store, known.tracks), known.gc_source) if known.tracks else Reference()
+        key = write_tracks(store, known.tracks) if known.tracks else ""
+        return Reference(key, known.gc_source, fingerprint_of(fasta) if fasta else "")
     genome, stamp = store.genome, digest(fingerprint_of(fasta), *known.tracks.values())
     if old.stamp == stamp and store.find(REFERENCES, old.key):
         return old

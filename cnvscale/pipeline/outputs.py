@@ -12,6 +12,7 @@ from cnvscale.pipeline.joint import Analysed
 from cnvscale.pipeline.options import about_options
 from cnvscale.pipeline.people import same_persons
 from cnvscale.pipeline.prepare import Prepared
+from cnvscale.pipeline.reference import fingerprint_of
 from cnvscale.pipeline.runner import Runner
 from cnvscale.pipeline.tracks import Shelf
 from cnvscale.pipeline.write import Destination, Writing, load_share, write_sample
@@ -58,7 +59,9 @@ def stage_outputs(
     genes = Regions(options.gene_spans, options.gene_names) if "genes" in options.given else None
     destination = Destination(shelf, desk, prepared.fasta, genes, options.regions, about)
 
-    common = digest(basis.key, options.gene_spans, options.gene_names)
+    # A FASTA that gives the GC is in the basis already. Beside a count table's own GC, it still gives the VCF's bases.
+    fasta = None if shelf.reference.is_fasta else fingerprint_of(prepared.fasta)
+    common = digest(basis.key, options.gene_spans, options.gene_names, fasta)
     recipes = {name: digest(common, each.key, name, each.sample.normal) for name, each in called.items()}
     shares = set((store.records / SHARES).names()) if intact else set()
     standing = {
