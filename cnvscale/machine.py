@@ -1,4 +1,4 @@
-"""What this process may use of the machine: its cores, and its address space under `ulimit -v`."""
+"""What this process may use of the machine: its cores, its memory, and its address space under `ulimit -v`."""
 
 import ctypes
 import math
@@ -19,7 +19,9 @@ _MB = 1 << 20
 _LEAST_ADDRESS_SPACE = 900 * _MB  # the libraries and the threads of the smallest run take over 800 MB
 _LEAST_ROOM = 48 * _MB  # for the 32 MB that OpenBLAS asks for until it gets them, and a thread's stack
 _WATCH_SECONDS = 0.05
-_M_ARENA_MAX = -8  # of glibc's malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # of glibc's malloc.h
+# By default malloc hands large buffers back to the system at once, and fetching them again takes a tenth of a run.
+KEPT_BYTES, LARGEST_KEPT_BUFFER = 128 * _MB, 32 * _MB
 
 
 def _quota(group: Path) -> Iterator[int]:
@@ -76,14 +78,24 @@ def exit_if_out_of_address_space(status: int) -> None:
                 os._exit(status)
 
 
+def _set_malloc(option: int, value: int) -> None:
+    with suppress(AttributeError):
+        ctypes.CDLL(None).mallopt(option, value)
+
+
+def keep_freed_memory() -> None:
+    if not _address_limit() and sys.platform == "linux":
+        _set_malloc(_M_TRIM_THRESHOLD, KEPT_BYTES)
+        _set_malloc(_M_MMAP_THRESHOLD, LARGEST_KEPT_BUFFER)
+
+
 def guard_address_space(status: int) -> None:
     """Under a limit, spare the space and exit near its end: there Dask waits for ever for a thread that never ran."""
     if not _address_limit() or sys.platform != "linux":
         return
     # Else malloc reserves 64 MB for each thread, which doubles what a run needs. The variable is for the workers.
     os.environ.setdefault("MALLOC_ARENA_MAX", "1")
-    with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+    _set_malloc(_M_ARENA_MAX, 1)
 
     def watch() -> None:
         while True:

@@ -80,6 +80,7 @@ def run() -> NoReturn:
         if sys.argv[1:2] in (["call"], ["demo"], ["remove"]):
             machine.check_address_space()  # before the libraries load, as some hang when they cannot
         machine.guard_address_space(FAILED)
+        machine.keep_freed_memory()
         code = main(sys.argv[1:])
         sys.stdout.flush()
     except BrokenPipeError:

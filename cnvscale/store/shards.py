@@ -6,6 +6,7 @@ time of a small sample, and a shard must be made of chunks that other tasks have
 
 import json
 import math
+from functools import cache
 from typing import Any, NamedTuple
 
 import deflate
@@ -13,9 +14,8 @@ import numpy as np
 from numcodecs import Blosc, VLenUTF8
 from numpy.typing import NDArray
 
-from cnvscale.store.schema import VARIABLES
+from cnvscale.store.schema import PANEL, VARIABLES
 
-_CODEC = Blosc("zstd", 1, Blosc.SHUFFLE)
 _TABLE_ROWS = 1 << 16  # in a chunk: a few genes' worth of the largest table
 _PLAIN_BYTES = {"name": "bytes", "configuration": {"endian": "little"}}
 
@@ -44,6 +44,12 @@ class Layout(NamedTuple):
         return f"{name}/c/{0 if self.one_shard else chunk}" + "/0" * (len(self.shape) - 1)
 
 
+@cache
+def _codec(name: str) -> Blosc:
+    """Every stage of every sample reads the panel, which is mostly noise, so there speed counts more than size."""
+    return Blosc("lz4" if name in PANEL else "zstd", 1, Blosc.SHUFFLE)
+
+
 def dtype_of(name: str) -> np.dtype[Any]:
     kind = VARIABLES[name].dtype
     return np.dtype(object) if kind == "str" else np.dtype(kind).newbyteorder("<")
@@ -55,11 +61,11 @@ def encode_chunk(name: str, values: NDArray[Any], rows: int) -> bytes:
     # A count too great for its type must not wrap around.
     narrowed = dtype.kind == values.dtype.kind == "i" and dtype.itemsize < values.itemsize
     chunk[: len(values)] = np.minimum(values, np.iinfo(dtype).max) if narrowed else values
-    return bytes(_CODEC.encode(VLenUTF8().encode(chunk) if dtype.hasobject else chunk))
+    return bytes(_codec(name).encode(VLenUTF8().encode(chunk) if dtype.hasobject else chunk))
 
 
 def decode_chunk(name: str, data: bytes, shape: list[int]) -> NDArray[Any]:
-    dtype, plain = dtype_of(name), _CODEC.decode(data)
+    dtype, plain = dtype_of(name), _codec(name).decode(data)
     values: NDArray[Any] = VLenUTF8().decode(plain) if dtype.hasobject else np.frombuffer(plain, dtype)
     return values.reshape(-1, *shape[1:])
 
@@ -85,7 +91,7 @@ def shard(chunks: list[bytes]) -> bytes:
 def array_document(name: str, layout: Layout) -> bytes:
     variable, dtype = VARIABLES[name], dtype_of(name)
     others = [max(size, 1) for size in layout.shape[1:]]
-    blosc = {"cname": "zstd", "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
+    blosc = {"cname": _codec(name).cname, "clevel": 1, "shuffle": "shuffle", "blocksize": 0}
     codecs = [
         {"name": "vlen-utf8", "configuration": {}} if dtype.hasobject else _PLAIN_BYTES,
         {"name": "blosc", "configuration": blosc | {"typesize": 1 if dtype.hasobject else dtype.itemsize}},

@@ -16,6 +16,7 @@ _READS_FOR_A_SHARE = 20
 _MOST_REACH_BINS = 500
 _USUAL_READ, _USUAL_INSERT = 150, 350  # for a count table
 _LONGEST_AMPLIFIED = 1000  # mate pairs lie further apart, but come from short fragments too
+_BATCH = 2048  # bins whose sums stay in the processor's first cache
 _WEIGHT_BITS = 10  # the kernel averages GC in whole numbers
 # A run of unknown bins is a gap from this many margins on, so that its two margins cost an eighth more at most.
 # A shorter one is a masked repeat or a scaffold's join, and the fragments around it are sequenced as any other.
@@ -37,17 +38,14 @@ def _stretch_end(known: Flags, start: int, limit: int, gap: int) -> int:
 def _classify(
     reads: Ints,
     ambiguous: Ints,
-    gc: Bytes,
     known: Flags,
     edges: Ints,
-    weights: Ints,
     margin: int,
     reach: int,
     typical: float,
     state: Bytes,
-    gc_class: Bytes,
 ) -> None:
-    half, gap = len(weights) // 2, max(_MARGINS_PER_GAP * margin, 1)
+    gap = max(_MARGINS_PER_GAP * margin, 1)
     for piece in range(len(edges) - 1):
         start = edges[piece]
         while start < edges[piece + 1]:
@@ -71,12 +69,25 @@ def _classify(
                     continue
                 # Against half the usual depth at least, or a few strays would hide a homozygous deletion.
                 state[i] = AMBIGUOUS if _READS_PER_DOUBT * doubtful > max(total, typical * (reach + 0.5)) else USABLE
-                mean = weight = 0
-                for j in range(len(weights)):
-                    at = np.uint64(i - half + j)
-                    mean, weight = mean + weights[j] * known[at] * gc[at], weight + weights[j] * known[at]
-                gc_class[i] = np.uint32(mean + weight // 2) // np.uint32(weight)
             start = stop
+
+
+@kernel
+def _fragment_gc(gc: Bytes, known: Bytes, weights: Floats, sums: Floats, out: Bytes) -> None:
+    """The weighted mean of the known GC around each bin, rounded. In batches, whose loops the compiler vectorises."""
+    means, totals, count = sums[0], sums[1], len(gc) - len(weights) + 1
+    for start in range(0, count, len(means)):
+        size = min(len(means), count - start)
+        for i in range(size):
+            means[i] = totals[i] = 0
+        for j in range(len(weights)):
+            for i in range(size):
+                at = np.uint64(start + i + j)
+                share = weights[j] * np.float32(known[at])
+                means[i], totals[i] = means[i] + share * np.float32(gc[at]), totals[i] + share
+        for i in range(size):
+            rounded = (means[i] + np.floor(totals[i] * np.float32(0.5))) / max(totals[i], np.float32(1))
+            out[np.uint64(start + i + len(weights) // 2)] = np.int32(rounded)
 
 
 def fragment_weights(read_length: float, insert: float, bin_size: int) -> Ints:
@@ -102,8 +113,9 @@ def classify_bins(
     state, gc_class = np.full(len(reads), GAP, np.uint8), np.zeros(len(reads), np.uint8)
     margin = len(weights) - 1  # a fragment must fit beside a gap for depth to be whole
     known, reach = (gc != NO_GC) & (reads >= 0), ambiguity_reach(typical)
-    _classify(reads * known, ambiguous * known, gc, known, edges, weights, margin, reach, typical, state, gc_class)
-    return state, gc_class
+    _classify(reads * known, ambiguous * known, known, edges, margin, reach, typical, state)
+    _fragment_gc(gc, known.view(np.uint8), weights.astype(np.float32), np.empty((2, _BATCH), np.float32), gc_class)
+    return state, gc_class * ((state == USABLE) | (state == AMBIGUOUS))
 
 
 def ambiguity_reach(typical: float) -> int:
