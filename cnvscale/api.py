@@ -15,6 +15,7 @@ from cnvscale.results import Results, as_list, find_store
 from cnvscale.storage import Location
 from cnvscale.store.contents import Sample
 from cnvscale.store.opening import scanned_blocks
+from cnvscale.store.store import STORE_NAME
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -49,10 +50,8 @@ def _requests(inputs: list[str], sheet: Location | None, normal: Path | None) ->
         if all(request.path == path for request in requests):
             raise CnvscaleError(f"{split_index(path)[0]}: given as its own normal; give the tumour as the input")
         requests = [r if r.path == path else replace(r, normal=r.normal or path) for r in requests]
-    paths = {request.path for request in requests}
-    by_path = [
-        r.normal for r in requests if r.normal and "/" in r.normal and r.normal not in {r.name for r in requests}
-    ]
+    paths, names = {request.path for request in requests}, {request.name for request in requests}
+    by_path = [r.normal for r in requests if r.normal and "/" in r.normal and r.normal not in names]
     return requests + [Request(path) for path in dict.fromkeys(map(_absolute, by_path)) if path not in paths]
 
 
@@ -63,10 +62,10 @@ def _run(job: Job, client: "Client | str | None", dashboard: int | bool | None, 
 
     from cnvscale.pipeline.run import run  # Dask is slow to import, and reading results does without it
 
-    results = Results(*run(job, client, port, progress))
-    if results.failures:
-        raise SamplesFailedError(results.failures)
-    return results
+    store, state, failures = run(job, client, port, progress)
+    if failures:
+        raise SamplesFailedError(failures)
+    return Results(store, state)
 
 
 def call(
@@ -137,6 +136,8 @@ def remove(
     `reference` is needed only if the stored one has moved. The other arguments are as for `call`.
     """
     root, given = find_store(Location.of(out)).store.root, as_given({"workers": workers})
+    if root.name != STORE_NAME:
+        raise CnvscaleError(f"{root}: is in no output folder; put it into one as {STORE_NAME}, and give that")
     if not (names := as_list(samples)):
         raise CnvscaleError(f"{root}: no sample to remove was named; `cnvscale status` lists them")
     job = Job([], root.parent, given, _location(reference), remove=names, settings=Settings().updated(given))

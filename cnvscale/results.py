@@ -92,7 +92,7 @@ class Results:
     def qc(self) -> "pd.DataFrame":
         import pandas as pd
 
-        return pd.DataFrame(self.measures).set_index("sample")
+        return pd.DataFrame(self.measures or {"sample": []}).set_index("sample")
 
     @cached_property
     def calls(self) -> "pd.DataFrame":
@@ -159,6 +159,7 @@ class Results:
         import pandas as pd
 
         frames = [pd.DataFrame({"sample": name} | columns_of(name)) for name in self._samples]
+        frames = frames or [pd.DataFrame({"sample": []})]
         types = {column: kind for column, kind in _TYPES.items() if column in frames[0]}
         filled = [frame for frame in frames if len(frame)] or frames[:1]
         return pd.concat([frame.astype(types) for frame in filled], ignore_index=True)

@@ -1,5 +1,6 @@
 """A store that 0.1.0 wrote opens whole, with its BAMs gone."""
 
+import hashlib
 import shutil
 import tarfile
 
@@ -10,6 +11,7 @@ from support import ROOT, all_records, assert_calls, contents, make_genome, make
 
 import cnvscale
 from cnvscale.storage import Location
+from cnvscale.store import records
 
 
 @pytest.fixture
@@ -104,3 +106,26 @@ def test_its_options_stay(call, tmp_path):
     assert calls[["start", "copy_number", "genes"]].to_numpy().tolist() == [[2_000_000, 2, "LOST"]]
     assert results.genotype("chr1:6000001-7000000")["copy_number"].isna().all()
     assert results.qc["gc_bias"].item() > 0.05
+
+
+def test_its_folders_must_agree_to_be_merged(call, old, tmp_path):
+    fasta = make_genome(tmp_path, LENGTHS)[1]
+    other = make_genome(tmp_path / "old", LENGTHS, seed=1)
+    call(make_sample(tmp_path / "a.bam", other[0]), other[1], out=tmp_path / "other")
+    with pytest.raises(cnvscale.CnvscaleError, match="called with different --reference"):
+        call([tmp_path / "other", old])
+    call(make_sample(tmp_path / "b.bam", make_genome(tmp_path, LENGTHS)[0], seed=9), fasta, out=tmp_path / "same")
+    assert len(call([tmp_path / "same", old]).samples) == 7
+
+
+def test_its_file_under_a_new_name_is_a_rename(call, old, tmp_path):
+    genome, fasta = make_genome(tmp_path, LENGTHS)
+    bam, manifest = make_sample(tmp_path / "p0.bam", genome, events_of(0)), old / "store.zarr/records/manifest"
+    fields = records.unpack(manifest.read_bytes())
+    # As 0.1.0 would have it, had it scanned the file where it now lies.
+    key = hashlib.sha256(repr(("p0", Location.of(bam).stat()[1], 10)).encode()).hexdigest()[:20]
+    (scans := old / "store.zarr/records/scans").joinpath(fields["samples"][0]["fingerprint"]).rename(scans / key)
+    fields["samples"][0] |= {"source": str(bam), "fingerprint": key}
+    manifest.write_bytes(records.pack(fields))
+    (tmp_path / "sheet.csv").write_text("path,name\np0.bam,q\n")
+    assert call(samples=tmp_path / "sheet.csv", reference=fasta, out=old).samples == ["p1", "p2", "p3", "p4", "p5", "q"]

@@ -13,7 +13,7 @@ from support import all_records, command, contents, make_genome, make_sample, pa
 
 import cnvscale
 from cnvscale import CnvscaleError
-from cnvscale.pipeline import amend, joint, write_cohort
+from cnvscale.pipeline import amend, joint, update, write_cohort
 from cnvscale.simulate.sample import Event
 
 COMMON, RARE = Event("chr1", 50_000, 60_000, "deletion"), Event("chr2", 30_000, 38_000, "tandem")
@@ -235,3 +235,82 @@ def test_what_was_said_of_a_sample_stays_with_it(call, people, tmp_path, caplog)
     assert stated(normal=people.bams[1], purity=0.6) == stated() == ("p1", 0.6)
     assert "p0: keeps --purity 0.6 --normal p1" in caplog.text
     assert stated(forget="normal") == (None, 0.6) and stated(forget="all") == (None, None)
+
+
+def test_an_input_that_cannot_be_used_never_costs_a_stored_sample(call, people, tmp_path):
+    out = shutil.copytree(people.seven, tmp_path / "out")
+    rows = f"archived.bam,p0,\n{people.bams[1]},p1,typo.bam\n{people.bams[7]},p7,\n"
+    (tmp_path / "sheet.csv").write_text("path,name,normal\n" + rows)
+    with pytest.raises(cnvscale.SamplesFailedError) as failed:
+        call(samples=tmp_path / "sheet.csv", out=out)
+    assert set(failed.value.failures) == {
+        str(path) for path in (tmp_path / "archived.bam", tmp_path / "typo.bam", people.bams[1])
+    }
+    assert cnvscale.open(out).samples == NAMES and contents(out, "p[0-6].*") == contents(people.seven, "p[0-6].*")
+
+
+def test_a_removed_sample_leaves_no_evidence_in_a_small_cohort(call, client, people, tmp_path):
+    (genes := tmp_path / "genes.bed").write_text("chr1\t50000\t51000\tG\n")
+    call(people.bams[:3], people.fasta, out=tmp_path / "three", genes=genes)
+    for given, options in (people.bams[:3], {}), (people.bams[3], {}), ((), {"genes": genes}):
+        call(given, people.fasta, out=tmp_path / "out", **options)
+    cnvscale.remove(tmp_path / "out", "p3", client=client)
+    assert contents(tmp_path / "out", "*.*") == contents(tmp_path / "three", "*.*")
+
+
+def test_a_tumours_ploidy_never_passes_to_or_from_the_others(call, client, people, tmp_path):
+    call(people.bams[1], people.fasta, normal=people.bams[0], ploidy=3.2, out=tmp_path)
+    assert call(people.bams[0], normal=people.bams[1], out=tmp_path).qc["tumour"].tolist() == ["yes", "no"]
+    assert cnvscale.remove(tmp_path, "p0", client=client).qc["ploidy"].item() == 2
+    call(out=tmp_path, ploidy=4)
+    with pytest.raises(CnvscaleError, match="keeps --ploidy 4"):
+        call(people.bams[2], tumour=True, out=tmp_path)
+
+
+def test_a_failed_sample_holds_up_neither_the_bias_model_nor_later_runs(call, people, tmp_path):
+    shallow, out = make_sample(tmp_path / "shallow.bam", people.genome, coverage=0.01), tmp_path / "out"
+    with pytest.raises(cnvscale.SamplesFailedError):
+        call([*people.bams[:4], shallow], people.fasta, out=out)
+    results = call(people.bams[4], out=out)
+    assert list(results.failures) == ["shallow"] and cohort_of(out, "p0")["bias"] != "none"
+
+
+def test_a_merge_joins_what_its_folders_say_of_a_sample_in_any_order(call, people, tmp_path):
+    call(people.bams[1], people.fasta, out=tmp_path / "alone", min_size=7000)
+    call(people.bams[1], people.fasta, normal=people.bams[0], out=tmp_path / "pair", min_size=7000)
+    shutil.copytree(tmp_path / "alone/store.zarr", tmp_path / "staged.zarr")
+    (tmp_path / "sheet.csv").write_text("path,name\npair,p1\n")
+    with pytest.raises(CnvscaleError, match="give a smaller --bin-size"):
+        call(tmp_path / "pair", out=tmp_path / "out", method="otsu", bin_size=10**7)
+    for results in (
+        call([tmp_path / "staged.zarr", tmp_path / "pair"], out=tmp_path / "out"),
+        call([tmp_path / "pair", tmp_path / "alone"]),
+        call(samples=tmp_path / "sheet.csv"),
+    ):
+        assert results.qc["tumour"].tolist() == ["no", "yes"] and results.about["settings"]["min_size"] == 7000
+
+
+def test_a_moved_file_keeps_its_name_and_alignments_keep_a_reference(call, people, tmp_path):
+    (tmp_path / "sheet.csv").write_text(f"path,name\n{people.bams[0]},mine\n")
+    call(samples=tmp_path / "sheet.csv", reference=people.fasta, out=(out := tmp_path / "out"))
+    (out / "mine.cnv.vcf.gz.csi").write_text("an index of the user's own")
+    for ending in ".bam", ".bam.bai":
+        shutil.copy(people.bams[0].with_suffix(ending), tmp_path / f"moved{ending}")
+    assert call(tmp_path / "moved.bam", out=out).samples == ["mine"]
+    with pytest.raises(CnvscaleError, match="no reference was given"):
+        call(out=out, forget="all")
+
+
+def test_what_a_killed_run_left_does_not_stop_another_command(call, client, people, tmp_path, monkeypatch):
+    call(people.bams[:2], people.fasta, out=tmp_path)
+    for stage, attempt in (
+        ("stage_outputs", lambda: call(people.bams[:3], out=tmp_path, min_mapq=20)),
+        ("clear_away", lambda: cnvscale.remove(tmp_path, "p1", client=client)),
+    ):
+        with monkeypatch.context() as patch, pytest.raises(TypeError):
+            patch.setattr(update, stage, None)
+            attempt()
+    assert cnvscale.remove(tmp_path, "p1", client=client).samples == ["p0"]
+    assert len(list(tmp_path.glob("store.zarr/scans/*/zarr.json"))) == 1
+    nobody = cnvscale.remove(tmp_path, "p0", client=client)
+    assert nobody.qc.empty and nobody.calls.empty and nobody.segments.empty

@@ -275,7 +275,7 @@ def test_a_refused_file_leaves_the_sample_whose_name_it_has(call, clean, tmp_pat
     assert_calls(call(out=out, min_size=300), EVENTS, "clean")
 
 
-@pytest.mark.parametrize("name", ["clean.seg", "clean.genes.tsv", "cohort.cnv.vcf.gz"])
+@pytest.mark.parametrize("name", ["clean.seg", "clean.fits.tsv", "cohort.cnv.vcf.gz"])
 def test_a_file_that_cnvscale_did_not_write_is_refused_before_any_work(call, clean, tmp_path, work, name):
     other, out = make_sample(tmp_path / "other.bam", clean.genome, coverage=3), tmp_path / "out"
     out.mkdir()

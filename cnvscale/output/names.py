@@ -6,16 +6,21 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import quote
 
+from cnvscale.genome import Genome
 from cnvscale.store.state import COHORT
 
-# Of every file that a run may write.
-_ENDINGS = ("cnv.vcf.gz", "cnv.vcf.gz.tbi", "cnv.vcf.gz.csi", "seg", "report.html", "run.json")
-COHORT_ENDINGS = (*_ENDINGS, "copy_number.tsv", "qc.tsv")
-SAMPLE_ENDINGS = (
-    *_ENDINGS,
-    *("cnv.bed", "roh.bed", "depth.wig.gz", "qc_mqc.json"),
-    *("cnv.tsv", "segments.tsv", "arms.tsv", "genes.tsv", "fits.tsv"),
-)
+_LONGEST_TBI = 1 << 29
+
+
+def needs_csi(genome: Genome) -> bool:
+    return bool(genome.lengths.max() >= _LONGEST_TBI)
+
+
+def endings(genome: Genome, *, has_genes: bool) -> tuple[list[str], list[str]]:
+    """Of every file that a run may write: for a sample, and for the cohort."""
+    both = ["cnv.vcf.gz", "cnv.vcf.gz.csi" if needs_csi(genome) else "cnv.vcf.gz.tbi", "seg", "report.html", "run.json"]
+    tables = ["cnv.tsv", "segments.tsv", "arms.tsv", "fits.tsv", *["genes.tsv"] * has_genes]
+    return [*both, *tables, "cnv.bed", "roh.bed", "depth.wig.gz", "qc_mqc.json"], [*both, "copy_number.tsv", "qc.tsv"]
 
 
 def _percent_encoded(text: str, unsafe: str) -> str:

@@ -11,7 +11,7 @@ import pysam
 from cnvscale.arrays import Ints, Records, distinct_rows, quotient
 from cnvscale.genome import Genome
 from cnvscale.methods.calls import DISPERSED, GERMLINE, SOMATIC, TANDEM, Filter, Source, is_gain, new_calls
-from cnvscale.output.names import provenance, vcf_contig, vcf_value
+from cnvscale.output.names import needs_csi, provenance, vcf_contig, vcf_value
 from cnvscale.output.view import SampleView, SitesView, allele_counts, call_columns, minor_column, segment_columns
 from cnvscale.reads import bgzf
 from cnvscale.storage import scratch_folder
@@ -68,7 +68,6 @@ FORMAT = {
     "PE": ("1", "Integer", "In a cohort: the sample's discordant pairs across the junction"),
 }
 _COHORT_FIELDS = ["copies", "changed", "normal_copies", "quality", "splits", "pairs"]
-_LONGEST_TBI = 1 << 29
 
 _LEVEL = 3  # of compression; more takes twice as long for a tenth less
 
@@ -232,7 +231,7 @@ def indexed(blocks: Iterable[bytes], genome: Genome, folder: Path) -> list[Path]
     """Writes a VCF from its compressed parts into an empty folder, with its index. They are named by their endings."""
     with (path := folder / "cnv.vcf.gz").open("wb") as file:
         file.writelines(chain(blocks, [bgzf.EOF_BLOCK]))
-    pysam.tabix_index(str(path), preset="vcf", csi=bool(genome.lengths.max() >= _LONGEST_TBI))
+    pysam.tabix_index(str(path), preset="vcf", csi=needs_csi(genome))
     return sorted(folder.iterdir())
 
 

@@ -2,14 +2,13 @@
 
 from dataclasses import dataclass
 
-import deflate
 import numpy as np
 
 from cnvscale.arrays import Bytes, Ints
 from cnvscale.genome import Genome
 from cnvscale.methods.normalise.masks import NO_GC
 from cnvscale.pipeline.counts import Table, read_annotation
-from cnvscale.pipeline.job import Job, digest
+from cnvscale.pipeline.job import Job, digest, key_of_tracks
 from cnvscale.pipeline.reference import contigs_in, fingerprint_of
 from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.fasta import Fasta
@@ -72,7 +71,7 @@ def _gc(context: tuple[Fasta, Genome, Ints], bins: tuple[int, int]) -> Bytes:
 
 def write_tracks(store: Store, tracks: dict[str, Bytes]) -> str:
     """Gives their key."""
-    key = digest(sorted((name, deflate.crc32(values.tobytes())) for name, values in tracks.items()))
+    key = key_of_tracks(tracks)
     if not store.find(REFERENCES, key):
         rows = min(_CHUNK_BINS, store.genome.bins)
         write_group(store.folder(REFERENCES, key), {}, {n: shards.encode(n, v, rows) for n, v in tracks.items()})

@@ -72,7 +72,7 @@ class Filler:
         return key not in self.broken and (key in self._vouched or self.prepared.store.find(kind, key) is not None)
 
     def _store_tables(self, samples: list[Sample]) -> None:
-        arrivals, store = self.prepared.arrivals, self.prepared.store
+        arrivals, store = self.prepared.enrolment.arrivals, self.prepared.store
         given = [arrivals[s.name] for s in samples if s.name in arrivals and arrivals[s.name].sample.scan == s.scan]
         given = [arrival for arrival in given if arrival.column is not None]
         there = store.root.each(lambda arrival: self._has(SCANS, arrival.sample.scan), given)
@@ -83,7 +83,7 @@ class Filler:
             self.broken.difference_update(arrival.sample.scan for arrival in columns if not fault)
 
     def _arrival(self, sample: Sample) -> Arrival | None:
-        arrival = self.prepared.arrivals.get(sample.name)
+        arrival = self.prepared.enrolment.arrivals.get(sample.name)
         return arrival if arrival and arrival.sample.scan == sample.scan else None
 
     def _copy(self, sample: Sample) -> None:
@@ -111,7 +111,11 @@ class Filler:
 
     def _check_reference(self, samples: dict[str, Sample]) -> dict[str, Witnesses]:
         """Fails those that do not fit the FASTA, or the samples before them. Gives the witnesses that it has heard."""
-        runner, store, given = self.runner, self.prepared.store, {n: i for i, n in enumerate(self.prepared.arrivals)}
+        runner, store, given = (
+            self.runner,
+            self.prepared.store,
+            {n: i for i, n in enumerate(self.prepared.enrolment.arrivals)},
+        )
         old = {name for name, s in samples.items() if s.scan in self._vouched and s.scan not in self.broken}
         settled = old if self._is_checked else set()
         order = sorted(set(samples) - settled, key=lambda name: (name not in old, given.get(name, -1), name))

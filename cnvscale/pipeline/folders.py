@@ -1,13 +1,16 @@
 """Finished output folders as inputs, whose scans are copied in place of being made."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from cnvscale.errors import CnvscaleError, DamagedStoreError
 from cnvscale.inputs.counts import is_count_file
 from cnvscale.inputs.sheet import Request
 from cnvscale.pipeline import options
+from cnvscale.pipeline.intake import Arrival, passed
 from cnvscale.pipeline.job import digest
+from cnvscale.pipeline.progress import log
+from cnvscale.pipeline.runner import Runner
 from cnvscale.reads.alignments import split_index
 from cnvscale.storage import Location
 from cnvscale.store import format1, shards
@@ -26,9 +29,10 @@ class Folder:
     samples: list[Sample]
     genome: str  # a digest
     options: dict[str, str]
+    failed: list[str]
 
 
-def may_be_folder(request: Request) -> bool:
+def _may_be_folder(request: Request) -> bool:
     place = split_index(request.path)[0]
     if not place.remote:
         return os.path.isdir(place.url)
@@ -48,17 +52,52 @@ def open_folder(place: Location) -> Opened:
     return opened
 
 
-def describe(_: None, request: Request) -> Folder | None:
+def _describe(_: None, request: Request) -> Folder | None:
     """None for an object that is no folder after all."""
     place = Location.of(request.path)
     if place.remote and open_either(place) is None:
         return None
     store, state, _revision = open_folder(place)
-    called = {done.sample.name for done in state.run.called} if state.run else set()
-    samples = [sample for sample in state.samples if sample.name in called]
-    if request.name and len(samples) > 1 and not (samples := [s for s in samples if s.name == request.name]):
-        raise CnvscaleError(f"{place}: holds several samples, and none is {request.name!r}; name one of them, or none")
-    return Folder(place, samples, genome_digest(store), options.comparable(state))
+    assert state.run
+    called = {done.sample.name for done in state.run.called}
+    samples = {sample.name: sample for sample in state.samples if sample.name in called}
+    chosen, failed = list(samples.values()), list(state.run.failures)
+    if request.name and len(samples) > 1:
+        if request.name not in samples:
+            raise CnvscaleError(f"{place}: holds several samples, and none is {request.name!r}; name one, or none")
+        chosen, failed = [samples[name] for name in (request.name, samples[request.name].normal) if name in samples], []
+    return Folder(place, chosen, genome_digest(store), options.comparable(store, state), failed)
+
+
+def describe(runner: Runner, requests: list[Request]) -> tuple[list[tuple[Request, Folder]], list[Request]]:
+    """Those that are folders, and the others."""
+    maybe = [request for request in requests if _may_be_folder(request)]
+    found = passed(runner, maybe, runner.attempts("open", _describe, None, maybe))
+    files = set(requests) - set(maybe) | {request for request, folder in found if folder is None}
+    return [(request, folder) for request, folder in found if folder], [r for r in requests if r in files]
+
+
+def arrivals_of(runner: Runner, found: list[tuple[Request, Folder]], store: Store) -> list[Arrival]:
+    """`store` has the genome that they must have."""
+    arrivals, genome = [], genome_digest(store)
+    for request, folder in found:
+        if folder.genome != genome:
+            cure = "give its alignments in its place, or call it apart"
+            fault = CnvscaleError(f"{folder.place}: has other contigs or bins than {store.root}; {cure}")
+            runner.fail(request.name or str(folder.place), fault)
+            continue
+        if folder.failed:
+            log.warning("%s: %s failed there, and cannot be merged", folder.place, ", ".join(folder.failed))
+        for sample in folder.samples:
+            if (
+                request.name and sample is not folder.samples[0]
+            ):  # the named one's normal, of which the row says nothing
+                arrivals.append(Arrival(Request(request.path), sample, folder=folder.place))
+            else:
+                arrivals.append(
+                    Arrival(request, replace(sample, name=request.name or sample.name), folder=folder.place)
+                )
+    return arrivals
 
 
 def convert(source: Store, sample: Sample, target: Store) -> None:

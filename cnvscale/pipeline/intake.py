@@ -37,6 +37,7 @@ class Arrival:
     layout: str = ""  # a digest of the header's contigs; empty if the store has the sample, and it was not opened
     column: str | None = None
     folder: Location | None = None
+    is_named_by_header: bool = False
 
     @property
     def place(self) -> str:
@@ -63,7 +64,7 @@ def _describe(
         check_contigs(file, header.names, header.lengths, index.contigs, fasta, settings, excluded)
     sample = named(header.sample or file.name.rpartition(".")[0] or file.name)
     given = Input(request.path, size, stamp, opened if keep else None)
-    return Arrival(request, sample, given, digest(header.names, header.lengths))
+    return Arrival(request, sample, given, digest(header.names, header.lengths), is_named_by_header=bool(header.sample))
 
 
 def passed(runner: Runner, requests: list[Request], results: list[R | CnvscaleError]) -> list[tuple[Request, R]]:

@@ -1,11 +1,14 @@
 """What a run is asked to do."""
 
 import hashlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+import deflate
 import numpy as np
 
+from cnvscale.arrays import Bytes
 from cnvscale.config import Settings
 from cnvscale.inputs.sheet import Request
 from cnvscale.storage import Location
@@ -30,6 +33,11 @@ class Job:
     remove: list[str] = field(default_factory=list)  # samples
     kept: dict[str, Any] = field(default_factory=dict)  # the options of earlier runs that still hold
     settings: Settings = field(default_factory=Settings)  # given and kept
+
+
+def key_of_tracks(tracks: Mapping[str, Bytes]) -> str:
+    """That of a reference's group."""
+    return digest(sorted((name, deflate.crc32(values.tobytes())) for name, values in tracks.items()))
 
 
 def digest(*parts: object) -> str:

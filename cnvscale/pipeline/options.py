@@ -8,13 +8,17 @@ from typing import Any
 
 from cnvscale.config import OF_SAMPLES, Settings
 from cnvscale.errors import CnvscaleError, redacted
-from cnvscale.pipeline.job import Job, digest
+from cnvscale.pipeline.job import Job, digest, key_of_tracks
+from cnvscale.pipeline.progress import log
 from cnvscale.storage import Location
 from cnvscale.store import format1
+from cnvscale.store.contents import Sample
 from cnvscale.store.state import Options, State
+from cnvscale.store.store import Store
 
 _DEFAULTS = Settings().of_store()
-_OF_REFERENCE = ("reference", "no_reference", "gc", "mappability")
+_OF_FASTA = ("reference", "no_reference")
+_OF_REFERENCE = (*_OF_FASTA, "gc", "mappability")
 _OTHERS = (*_OF_REFERENCE, "region", "exclude", "genes", "panel", "no_alleles")
 
 
@@ -45,7 +49,7 @@ def _decided(job: Job) -> set[str]:
     """The options in which no earlier run has a say."""
     names = {*job.given_settings, *_given_files(job), *job.forget}
     if job.reference or job.no_reference:
-        names |= {"reference", "no_reference"}
+        names |= set(_OF_FASTA)
     return names | ({"no_alleles"} if job.alleles is not None else set())
 
 
@@ -61,6 +65,22 @@ def with_kept(job: Job, stored: Mapping[str, Any]) -> Job:
         no_reference=job.no_reference or "no_reference" in kept,
         alleles=False if "no_alleles" in kept else True if job.alleles is None else job.alleles,
     )
+
+
+def with_ploidy_settled(job: Job, before: list[Sample], after: list[Sample]) -> Job:
+    """In a cohort with declared tumours `ploidy` is theirs, so a kept one must not pass to or from the others."""
+    had, has = (any(sample.is_tumour for sample in samples) for samples in (before, after))
+    if "ploidy" in job.kept and before and has and not had:
+        raise CnvscaleError(
+            f"{job.out}: keeps --ploidy {job.kept['ploidy']:g} for its samples, which beside a tumour would be the "
+            "tumour's alone; call the tumour into another folder, or give --ploidy or --forget ploidy"
+        )
+    if "ploidy" in job.kept and had and not has:
+        log.warning("--ploidy %g is forgotten, as no tumour is left", job.kept["ploidy"])
+        kept = {name: value for name, value in job.kept.items() if name != "ploidy"}
+        job = replace(job, kept=kept, settings=replace(job.settings, ploidy=None))
+    job.settings.normal_ploidy(has_tumours=has)
+    return job
 
 
 def to_keep(job: Job) -> dict[str, Any]:
@@ -95,13 +115,16 @@ def spelled(options: Mapping[str, Any]) -> str:
     return " ".join(words)
 
 
-def comparable(state: State) -> dict[str, str]:
+def comparable(store: Store, state: State) -> dict[str, str]:
     """For each option of a store, a digest of what it came to. Two jobs may know one file by different paths."""
-    options = state.options
-    meant = {"region": digest(options.regions), "exclude": digest(options.excluded), "panel": options.panel}
+    options, reference = state.options, state.reference.key
+    if reference.startswith(format1.MARK):
+        tracks = format1.reference_tracks(store, state.reference)
+        reference = key_of_tracks(tracks) if tracks else ""
+    meant = dict.fromkeys(_OF_REFERENCE, reference) | {"exclude": digest(options.excluded), "panel": options.panel}
     meant["genes"] = digest(options.gene_spans, options.gene_names)
-    is_old = state.reference.key.startswith(format1.MARK)
-    meant |= dict.fromkeys(_OF_REFERENCE, "" if is_old else state.reference.key)
+    if len(options.regions):  # format 1 has only their texts
+        meant["region"] = digest(options.regions)
     return {name: meant.get(name, repr(value)) for name, value in options.given.items()}
 
 
@@ -110,8 +133,7 @@ def check_agreement(job: Job, folders: Mapping[str, dict[str, str]]) -> None:
     (first, ours), decided = next(iter(folders.items())), _decided(job)
     for folder, theirs in folders.items():
         for name in sorted({*ours, *theirs} - decided):
-            if ours.get(name) != theirs.get(name) and "" not in (ours.get(name), theirs.get(name)):
+            if ours.get(name) != theirs.get(name):
                 flag = name.replace("_", "-")
-                raise CnvscaleError(
-                    f"{first} and {folder} were called with different --{flag}; give it again, or --forget {flag}"
-                )
+                cure = "give one with -r" if name in _OF_FASTA else f"give it again, or --forget {flag}"
+                raise CnvscaleError(f"{first} and {folder} were called with different --{flag}; {cure}")

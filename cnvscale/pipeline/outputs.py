@@ -6,6 +6,7 @@ from typing import Any
 from cnvscale.inputs.regions import Regions
 from cnvscale.output import qc
 from cnvscale.pipeline import amend, joint
+from cnvscale.pipeline.basis import Calling
 from cnvscale.pipeline.desk import Desk
 from cnvscale.pipeline.job import digest
 from cnvscale.pipeline.joint import Analysed
@@ -49,11 +50,11 @@ def stage_outputs(
     prepared: Prepared,
     shelf: Shelf,
     desk: Desk,
-    basis: Basis,
-    called: dict[str, Analysed],
+    calling: Calling,
     intact: dict[str, Finished],
 ) -> Staged:
     """`intact` are the samples of the last run whose files are all in place."""
+    basis, called, is_renewed = calling
     store, options, settings = shelf.store, prepared.options, prepared.job.settings
     about, same = _about(prepared, shelf, basis, called), same_persons(runner, store, list(called.values()))
     genes = Regions(options.gene_spans, options.gene_names) if "genes" in options.given else None
@@ -63,11 +64,17 @@ def stage_outputs(
     fasta = None if shelf.reference.is_fasta else fingerprint_of(prepared.fasta)
     common = digest(basis.key, options.gene_spans, options.gene_names, fasta)
     recipes = {name: digest(common, each.key, name, each.sample.normal) for name, each in called.items()}
+    # A result's key names all that went into it: with the other samples, as they amend its calls.
+    everyone = digest(about, [(name, each.key) for name, each in called.items()])
+    keys = {name: digest(recipe, everyone) for name, recipe in recipes.items()}
     shares = set((store.records / SHARES).names()) if intact else set()
+
+    def stands(name: str, done: Finished) -> bool:
+        is_current = done.result == keys[name] if is_renewed else done.recipe == recipes[name]
+        return is_current and done.result in shares and all(other in called for other in done.same_person)
+
     standing = {
-        name: replace(done, sample=called[name].sample)
-        for name, done in intact.items()
-        if done.recipe == recipes.get(name) and done.result in shares and all(n in called for n in done.same_person)
+        n: replace(done, sample=called[n].sample) for n, done in intact.items() if n in called and stands(n, done)
     }
     matrix = None
     if len(called) > 1:
@@ -76,18 +83,14 @@ def stage_outputs(
             results = {name: done.result for name, done in standing.items()}
             matrix = amend.amend(runner, store, genotyped, results, options.regions, settings.min_quality)
 
-    # A result's key names all that went into it: with the other samples, as they amend its calls.
-    everyone = digest(about, [(name, each.key) for name, each in called.items()])
     writings = {
-        name: Writing(
-            each, called.get(each.sample.normal or ""), digest(recipes[name], everyone), same.get(name), bool(matrix)
-        )
+        name: Writing(each, called.get(each.sample.normal or ""), keys[name], same.get(name), bool(matrix))
         for name, each in called.items()
         if name not in standing
     }
     files = runner.whole_samples("write", write_sample, destination, writings)
     finished = standing | {
-        name: Finished(each.sample, writings[name].result, each.key, each.panel, recipes[name], same.get(name, []))
+        name: Finished(each.sample, keys[name], each.key, each.panel, recipes[name], same.get(name, []))
         for name, each in called.items()
         if name in files
     }

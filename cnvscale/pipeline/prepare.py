@@ -12,13 +12,11 @@ from cnvscale.genome import BIN_SIZE, Genome
 from cnvscale.inputs.counts import is_count_file
 from cnvscale.inputs.genes import read_genes
 from cnvscale.inputs.regions import read_regions
-from cnvscale.inputs.sheet import Request
 from cnvscale.pipeline import annotations, counts, folders, intake, options, panels
 from cnvscale.pipeline.alleles import GivenAlleles, open_alleles
 from cnvscale.pipeline.annotations import Annotations
-from cnvscale.pipeline.enrol import Enrolment, distinct, enrol
-from cnvscale.pipeline.folders import Folder
-from cnvscale.pipeline.intake import Arrival
+from cnvscale.pipeline.arrivals import distinct, usable
+from cnvscale.pipeline.enrol import Enrolment, enrol
 from cnvscale.pipeline.job import Job
 from cnvscale.pipeline.progress import log
 from cnvscale.pipeline.reference import Excluded, check_contigs, check_regions, excluded_contigs
@@ -43,7 +41,6 @@ class Prepared:
     job: Job  # with the options that it keeps
     store: Store
     fasta: Fasta | None
-    arrivals: dict[str, Arrival]
     enrolment: Enrolment
     annotations: Annotations
     options: Options
@@ -53,32 +50,8 @@ class Prepared:
     excluded: Excluded
 
 
-def _folders(runner: Runner, requests: list[Request]) -> tuple[list[tuple[Request, Folder]], list[Request]]:
-    """Those that are folders, and the others."""
-    maybe = [request for request in requests if folders.may_be_folder(request)]
-    found = intake.passed(runner, maybe, runner.attempts("open", folders.describe, None, maybe))
-    files = set(requests) - set(maybe) | {request for request, folder in found if folder is None}
-    return [(request, folder) for request, folder in found if folder], [r for r in requests if r in files]
-
-
-def _of_folders(runner: Runner, found: list[tuple[Request, Folder]], store: Store) -> list[Arrival]:
-    arrivals, genome = [], folders.genome_digest(store)
-    renames = {
-        folder.samples[0].fingerprint: request.name for request, folder in found if request.name and folder.samples
-    }
-    for request, folder in found:
-        if folder.genome != genome:
-            cure = "give its alignments in its place, or call it apart"
-            fault = CnvscaleError(f"{folder.place}: has other contigs or bins than {store.root}; {cure}")
-            runner.fail(request.name or str(folder.place), fault)
-            continue
-        names = {sample.name: renames.get(sample.fingerprint, sample.name) for sample in folder.samples}
-        for sample in folder.samples:
-            named = replace(
-                sample, name=names[sample.name], normal=sample.normal and names.get(sample.normal, sample.normal)
-            )
-            arrivals.append(Arrival(request, named, folder=folder.place))
-    return arrivals
+def _no_reference(file: object) -> CnvscaleError:
+    return CnvscaleError(f"{file}: no reference was given; give its FASTA with -r, or use --no-reference")
 
 
 def _fasta(job: Job, opening: "Future[Fasta] | None", base: Opened | None) -> Fasta | None:
@@ -126,10 +99,11 @@ def _are_tables(job: Job, samples: list[Sample]) -> bool:
 
 def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing: Opened | None) -> Prepared:
     """`opening` gives the FASTA, if this run names one."""
-    found, files = _folders(runner, job.requests)
-    # The store that has the say in the genome, and in the options that are not given.
-    base = existing or (folders.open_folder(found[0][1].place) if found else None)
-    if found and not existing:
+    found, files = folders.describe(runner, job.requests)
+    # The store whose options hold where none are given.
+    base = existing
+    if found and not (existing and existing.state.run):
+        base = folders.open_folder(found[0][1].place)
         options.check_agreement(job, {str(folder.place): folder.options for _, folder in found})
     before = existing.state if existing else State()
     job = options.with_kept(job, base.state.options.given if base else {})
@@ -139,29 +113,31 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
     if of_counts and len(of_counts) < len(files):
         raise CnvscaleError(_MIXED)
     if files and not of_counts and not job.reference and not job.no_reference:
-        file = split_index(files[0].path)[0]
-        raise CnvscaleError(f"{file}: no reference was given; give its FASTA with -r, or use --no-reference")
+        raise _no_reference(split_index(files[0].path)[0])
     fasta, tables = _fasta(job, opening, base), counts.describe(runner, of_counts)
     arrivals = [arrival for table in tables for arrival in table.arrivals]
     arrivals += intake.describe(runner, [] if of_counts else files, fasta, settings, excluded, before.samples)
-    arrivals += _of_folders(runner, found, base.store) if base else []
+    laid_out = existing or base
+    arrivals += folders.arrivals_of(runner, found, laid_out.store) if laid_out else []
+    arrivals = usable(runner, job, distinct(arrivals), before.samples)
     if not arrivals and (job.requests or not (before.samples or job.remove)):
         nothing = f"{job.out}: holds no samples yet; give a BAM, a CRAM, a count table or --samples"
         raise CnvscaleError("\n".join(runner.failures.values()) or nothing)
-    arrivals = distinct(arrivals)
 
-    if base:
-        counts.check_fit(tables, base.store)
-        genome = base.store.genome
+    if laid_out:
+        counts.check_fit(tables, laid_out.store)
+        genome = laid_out.store.genome
     elif tables:
         genome = counts.common_genome(tables, fasta, settings, excluded)
     else:
         genome = intake.common_genome(runner, arrivals)
-    failed_before = set(before.run.failures) if before.run else set()
-    enrolment = enrol(before.samples, arrivals, job, set(runner.failures), failed_before)
-    known, given = Annotations({}), {arrival.sample.name: arrival for arrival in arrivals}
-    if is_of_counts := _are_tables(job, enrolment.samples):
+    enrolment = enrol(before, arrivals, job)
+    job = options.with_ploidy_settled(job, before.samples, enrolment.samples)
+    known, given = Annotations({}), enrolment.arrivals
+    if is_of_counts := _are_tables(job, enrolment.samples or before.samples):
         known = annotations.of_tables(runner, job, genome, tables, base, all_given=len(given) == len(enrolment.samples))
+    elif enrolment.samples and not job.reference and not job.no_reference:
+        raise _no_reference(job.out)
     if base and fasta:
         lengths = counts.true_lengths(genome, fasta) if is_of_counts else genome.lengths
         check_contigs(base.store.root, genome.names, lengths, np.empty(0, int), fasta, settings, excluded)
@@ -177,7 +153,6 @@ def prepare(runner: Runner, job: Job, opening: "Future[Fasta] | None", existing:
         job,
         existing.store if existing else _new_store(job, genome),
         fasta,
-        given,
         enrolment,
         known,
         _options(job, genome, base.state.options if base else Options()),

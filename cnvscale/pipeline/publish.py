@@ -1,12 +1,14 @@
 """The only code that changes or removes what a user may read: it moves a run's files from its desk into place."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from itertools import starmap
 
 from cnvscale.errors import CnvscaleError
-from cnvscale.output.names import COHORT_ENDINGS, SAMPLE_ENDINGS, file_name
+from cnvscale.output.names import endings, file_name
 from cnvscale.pipeline.desk import Desk
 from cnvscale.pipeline.outputs import Staged
+from cnvscale.pipeline.prepare import Prepared
 from cnvscale.pipeline.write_cohort import GROUP
 from cnvscale.storage import Location
 from cnvscale.store import format1
@@ -18,20 +20,30 @@ from cnvscale.store.state import ANY_SIZE, COHORT, Finished, State
 from cnvscale.store.store import ALLELES, ANALYSES, PANELS, REFERENCES, RESULTS, SCANS, SHARES, Store
 
 
-def check_files(out: Location, state: State, names: Iterable[str]) -> dict[str, Finished]:
-    """Refuses if a file that a run for these samples may replace or remove is not as cnvscale left it.
+def _check_own(out: Location, there: dict[str, int], state: State, files: Iterable[tuple[str, str]]) -> None:
+    """Refuses if one of these, by owner and ending, is there and not as cnvscale left it."""
+    for owner, ending in files:
+        name, ours = file_name(owner, ending), state.files.get(owner, {}).get(ending, [])
+        if name in there and not {there[name], ANY_SIZE} & set(ours):
+            cause = "it has been changed since cnvscale wrote it" if ours else "cnvscale did not write it"
+            raise CnvscaleError(
+                f"{out / name}: {cause}, and it would be replaced; move it away, or choose another output folder"
+            )
+
+
+def _files_of(owners: Mapping[str, Iterable[str]]) -> list[tuple[str, str]]:
+    return [(owner, ending) for owner, endings in owners.items() for ending in endings]
+
+
+def check_files(prepared: Prepared, state: State) -> dict[str, Finished]:
+    """Before any work, check every file that the run may replace or remove.
 
     Gives the samples of the last run whose files are all there.
     """
-    there, owners = out.sizes(), {*names, *state.files}
-    for owner in sorted(owners | ({COHORT} if len(owners - {COHORT}) > 1 else set())):
-        for ending in COHORT_ENDINGS if owner == COHORT else SAMPLE_ENDINGS:
-            name, ours = file_name(owner, ending), state.files.get(owner, {}).get(ending, [])
-            if name in there and not {there[name], ANY_SIZE} & set(ours):
-                cause = "it has been changed since cnvscale wrote it" if ours else "cnvscale did not write it"
-                raise CnvscaleError(
-                    f"{out / name}: {cause}, and it would be replaced; move it away, or choose another output folder"
-                )
+    out, samples, there = prepared.job.out, prepared.enrolment.samples, prepared.job.out.sizes()
+    own, shared = endings(prepared.store.genome, has_genes="genes" in prepared.options.given)
+    possible = {sample.name: own for sample in samples} | ({COHORT: shared} if len(samples) > 1 else {})
+    _check_own(out, there, state, _files_of(possible) + _files_of(state.files))
     unsettled = set(state.unsettled)
     return {
         name: done
@@ -62,9 +74,9 @@ def publish(
     lease: Lease, out: Location, store: Store, desk: Desk, staged: Staged, before: State, after: State
 ) -> State:
     """The state claims each file before it is touched, so a run that dies here leaves none that the next refuses."""
-    check_files(out, before, [sample.name for sample in after.samples])
     stay = {sample.name for sample in after.samples} - set(staged.files)
-    leaving = {owner: endings for owner, endings in before.files.items() if owner not in stay}
+    leaving = {owner: own for owner, own in before.files.items() if owner not in stay}
+    _check_own(out, out.sizes(), before, _files_of(leaving) + _files_of(staged.files))
     claimed = dict(before.files)
     for owner, sizes in staged.files.items():
         had = claimed.get(owner, {})
@@ -73,8 +85,8 @@ def publish(
         lease, store, replace(before, files=claimed, unsettled=sorted({*before.unsettled, *leaving, *staged.files}))
     )
 
-    old = {file_name(owner, ending) for owner, endings in leaving.items() for ending in endings}
-    new = {file_name(owner, ending) for owner, sizes in staged.files.items() for ending in sizes}
+    old = set(starmap(file_name, _files_of(leaving)))
+    new = set(starmap(file_name, _files_of(staged.files)))
     _remove(lease, (out / name for name in old - new))
     lease.move((desk.folder / "out" / name, out / name) for name in sorted(new))
     if COHORT in leaving:
@@ -83,7 +95,7 @@ def publish(
         if keys:
             lease.move((desk.folder / GROUP / key, store.root / GROUP / key) for key in keys)
 
-    files = {owner: endings for owner, endings in before.files.items() if owner in stay}
+    files = {owner: own for owner, own in before.files.items() if owner in stay}
     files |= {owner: {ending: [size] for ending, size in sizes.items()} for owner, sizes in staged.files.items()}
     after = replace(after, files=files, unsettled=[owner for owner in before.unsettled if owner in stay])
     assert after.run

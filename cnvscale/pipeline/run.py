@@ -4,14 +4,14 @@ import threading
 from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 from distributed import Client
 
 from cnvscale.errors import CnvscaleError
 from cnvscale.pipeline.cluster import connect
 from cnvscale.pipeline.job import Job
-from cnvscale.pipeline.prepare import prepare
+from cnvscale.pipeline.prepare import Prepared, prepare
 from cnvscale.pipeline.progress import METADATA_KEY, Progress, log
 from cnvscale.pipeline.publish import check_files
 from cnvscale.pipeline.runner import Runner
@@ -70,7 +70,23 @@ def _check_lease(runner: Runner, job: Job, existing: Opened | None, *, own_clust
         raise CnvscaleError(f"{job.out}: the workers do not see this folder; use a shared disk, s3:// or gs://")
 
 
-def run(job: Job, client: Client | str | None, dashboard: int | None, watcher: Watcher | None) -> tuple[Store, State]:
+class Outcome(NamedTuple):
+    store: Store
+    state: State
+    failures: dict[str, str]
+
+
+def _own_failures(failures: dict[str, str], prepared: Prepared, before: State) -> dict[str, str]:
+    """A sample that failed before is tried again, but does not fail a run that is about others."""
+    job, given = prepared.job, prepared.enrolment.arrivals
+    stored = {sample.name for sample in before.samples} if job.requests or job.remove else set()
+    others = [name for name in (before.run.failures if before.run else ()) if name in stored and name not in given]
+    for name in failures.keys() & others:
+        log.warning("%s: still fails, and stays out; `cnvscale status` says why, and `cnvscale remove` drops it", name)
+    return {name: message for name, message in failures.items() if name not in others}
+
+
+def run(job: Job, client: Client | str | None, dashboard: int | None, watcher: Watcher | None) -> Outcome:
     root = job.out / STORE_NAME
     remote = job.out.remote or any("://" in request.path for request in job.requests)
     with ThreadPoolExecutor(2) as pool:
@@ -82,9 +98,10 @@ def run(job: Job, client: Client | str | None, dashboard: int | None, watcher: W
             runner, existing = Runner(connected, Progress()), stored.result()
             with _reporting(runner, watcher, dashboard is not None or client is not None) as leases:
                 prepared, state = prepare(runner, job, opening, existing), existing.state if existing else State()
-                intact = check_files(job.out, state, [sample.name for sample in prepared.enrolment.samples])
+                intact = check_files(prepared, state)
                 with Lease(root) as lease:
                     leases.append(lease)
                     _check_lease(runner, job, existing, own_cluster=client is None)
                     is_current = bool(existing and existing.revision)
-                    return prepared.store, Update(runner, lease, prepared, state, intact, is_current).run()
+                    after = Update(runner, lease, prepared, state, intact, is_current).run()
+    return Outcome(prepared.store, after, _own_failures(runner.failures, prepared, state))

@@ -8,12 +8,11 @@ from cnvscale.methods.tumour.allelic import Wanted
 from cnvscale.pipeline import folders, panels
 from cnvscale.pipeline.analyse import Brief
 from cnvscale.pipeline.annotations import store_reference
-from cnvscale.pipeline.basis import call_everyone
+from cnvscale.pipeline.basis import Calling, call_everyone
 from cnvscale.pipeline.call import Caller
 from cnvscale.pipeline.desk import Desk
 from cnvscale.pipeline.fill import Filler
 from cnvscale.pipeline.job import digest
-from cnvscale.pipeline.joint import Analysed
 from cnvscale.pipeline.mend import mend
 from cnvscale.pipeline.options import of_reference
 from cnvscale.pipeline.outputs import Staged, stage_outputs
@@ -68,9 +67,7 @@ class Update:
             self.lease.publish(store.root, first_document(store.genome))
             self.is_current = True
 
-    def _call(
-        self, shelf: Shelf, desk: Desk, filled: dict[str, Sample], panel: str
-    ) -> tuple[Basis, dict[str, Analysed]]:
+    def _call(self, shelf: Shelf, desk: Desk, filled: dict[str, Sample], panel: str) -> Calling:
         prepared, job, last = self.prepared, self.prepared.job, self.state.run
         key, options = shelf.reference.key, prepared.options
         used = {name: replace(s, alleles=s.alleles_for(key) if job.alleles else "") for name, s in filled.items()}
@@ -80,7 +77,15 @@ class Update:
             VERSION, job.settings.of_store(), ploidy, key, bool(job.alleles), options.regions, options.excluded
         )
         caller = Caller(self.runner, shelf, desk, used, options.excluded, brief, common)
-        return call_everyone(caller, last.basis if last else None, panel, renew=job.renew)
+        return call_everyone(caller, last, panel, renew=job.renew)
+
+    def _fall_back(self, samples: dict[str, Sample], stored: Sample) -> None:
+        """The failure becomes the file's, so that the next pass calls the stored sample, and its tumours."""
+        name, failures = stored.name, self.runner.failures
+        log.warning("%s: its new input failed, so the stored one stays", name)
+        failures[samples[name].source], samples[name] = failures.pop(name), replace(stored, row=None)
+        for tumour in [sample.name for sample in samples.values() if sample.normal == name]:
+            failures.pop(tumour, None)
 
     def _attempt(self, broken: set[str]) -> State | None:
         """None if no sample got through."""
@@ -90,31 +95,30 @@ class Update:
         wanted = replace(self.state, options=replace(prepared.options, panel=panel), reference=reference)
         self._enrol(wanted)
         samples = {sample.name: replace(sample, row=None) for sample in prepared.enrolment.samples}
-        fallbacks = {name: replace(sample, row=None) for name, sample in prepared.enrolment.replaced.items()}
+        fallbacks = dict(prepared.enrolment.replaced)
         runner.progress.expect([name for name in samples if name not in runner.failures])
         shelf, filler = Shelf(store, reference), Filler(runner, prepared, reference, self.state.run, broken)
         while True:
             desk = Desk(self.lease.desk / uuid.uuid4().hex[:8])
             samples |= (filled := filler.fill(list(samples.values())))
-            basis, called = self._call(shelf, desk, filled, panel)
-            staged = stage_outputs(runner, prepared, shelf, desk, basis, called, self.intact)
+            calling = self._call(shelf, desk, filled, panel)
+            staged = stage_outputs(runner, prepared, shelf, desk, calling, self.intact)
             if not (refused := [name for name in fallbacks if name in runner.failures]):
                 break
             for name in refused:
-                log.warning("%s: its new input failed, so the stored one stays", name)
-                runner.failures[samples[name].source] = runner.failures.pop(name)
-                samples[name] = fallbacks.pop(name)
-            for name in [name for name, sample in samples.items() if sample.normal in refused]:
-                runner.failures.pop(name, None)
+                self._fall_back(samples, fallbacks.pop(name))
         if not staged.called and not prepared.job.remove:
             return None
-        return self._finish(desk, staged, basis, replace(wanted, samples=list(samples.values())))
+        return self._finish(desk, staged, calling.basis, replace(wanted, samples=list(samples.values())))
 
     def _finish(self, desk: Desk, staged: Staged, basis: Basis, wanted: State) -> State:
         run = Run(staged.called, wanted.reference, basis, staged.measures, dict(self.runner.failures), staged.about)
-        store, out = self.prepared.store, self.prepared.job.out
-        state = publish(self.lease, out, store, desk, staged, self.state, replace(wanted, run=run))
+        store, job = self.prepared.store, self.prepared.job
+        after = replace(wanted, run=run, leaving=job.remove)
+        state = publish(self.lease, job.out, store, desk, staged, self.state, after)
         clear_away(self.lease, store, state)
+        if state.leaving:
+            write_state(self.lease, store, state := replace(state, leaving=[]))
         return state
 
     def _mend(self) -> set[str]:

@@ -22,6 +22,7 @@ class Sample:
     tumour: bool = False  # as declared, without a normal or a purity
     alleles: str = ""  # the key of its latest allele counts
     counted_against: str = ""  # the key of their reference; empty if they are from a file
+    from_format1: bool = False  # then its fingerprint is of its name and its file's time
     row: int | None = None  # only while its scan lies in the arrays of format 1
 
     @property

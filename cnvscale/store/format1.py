@@ -1,5 +1,6 @@
 """A store of format 1, read as today's. Nothing here writes."""
 
+import hashlib
 import zlib
 from collections.abc import Sequence
 from dataclasses import replace
@@ -79,8 +80,10 @@ def open_store(root: Location) -> tuple[Store, State] | None:
     if manifest["format"] != 1:
         raise ValueError
     store = Store(root, records.build(Genome, manifest), manifest["block"])
-    samples = [Sample(scan=entry["fingerprint"], **entry) for entry in manifest["samples"]]
-    endings = {sample.name: _SAMPLE_ENDINGS for sample in samples} | {COHORT: _COHORT_ENDINGS * (len(samples) > 1)}
+    samples = [Sample(scan=entry["fingerprint"], from_format1=True, **entry) for entry in manifest["samples"]]
+    rows = set((store.records / "results").names())
+    written = [sample.name for sample in samples if str(sample.row) in rows]
+    endings = dict.fromkeys(written, _SAMPLE_ENDINGS) | {COHORT: _COHORT_ENDINGS * (len(written) > 1)}
     state = State(samples, files={owner: {ending: [ANY_SIZE] for ending in own} for owner, own in endings.items()})
     if (run := store.fields("run")) is None:
         return store, state
@@ -120,6 +123,11 @@ def _reference_checksums(store: Store, reference: Reference) -> dict[str, Ints]:
 def reference_tracks(store: Store, reference: Reference) -> Columns:
     checksums = _reference_checksums(store, reference)
     return {name: _read_track(store, (f"{name}/c", own), 0, None) for name, own in checksums.items()}
+
+
+def is_file_of(sample: Sample, stamp: str) -> bool:
+    """Whether alignments at the sample's path have not changed since they were scanned."""
+    return hashlib.sha256(repr((sample.name, stamp, sample.min_mapq)).encode()).hexdigest()[:20] == sample.fingerprint
 
 
 def is_scanned(store: Store, sample: Sample) -> bool:

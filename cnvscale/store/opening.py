@@ -50,8 +50,9 @@ def open_store(root: Location) -> Opened | None:
 
 
 def open_either(place: Location) -> Opened | None:
-    """From an output folder, or from its store."""
-    return open_store(place if place.name == STORE_NAME else place / STORE_NAME)
+    """From an output folder, or from its store under any name."""
+    first, second = (place, place / STORE_NAME) if place.name == STORE_NAME else (place / STORE_NAME, place)
+    return open_store(first) or open_store(second)
 
 
 def packed_state(store: Store, now: State) -> bytes:

@@ -31,7 +31,6 @@ class Basis:
     size: int = 0
     panel: str = ""
     members: list[str] = field(default_factory=list)  # digests of the samples that it rests on
-    could_learn: bool = False  # whether they were enough for a panel
     failed: list[str] = field(default_factory=list)  # the names or files that should have been in it
 
 
@@ -68,6 +67,7 @@ class State:
     files: dict[str, dict[str, list[int]]] = field(default_factory=dict)
     unsettled: list[str] = field(default_factory=list)  # owners whose files a run has begun to replace
     run: Run | None = None
+    leaving: list[str] = field(default_factory=list)  # removed samples whose groups may not all be gone yet
 
 
 def to_fields(state: State) -> dict[str, Any]:
@@ -81,7 +81,7 @@ def to_fields(state: State) -> dict[str, Any]:
     }
     options = {f"options.{name}": value for name, value in vars(state.options).items()}
     samples = list(map(vars, state.samples))
-    files = {"files": state.files, "unsettled": state.unsettled}
+    files = {"files": state.files, "unsettled": state.unsettled, "leaving": state.leaving}
     return options | files | {"samples": samples, "reference": asdict(state.reference), "run": run}
 
 
@@ -93,4 +93,5 @@ def from_fields(fields: dict[str, Any]) -> State:
         )
     options = Options(**{name[len("options.") :]: v for name, v in fields.items() if name.startswith("options.")})
     samples = [Sample(**sample) for sample in fields["samples"]]
-    return State(samples, options, Reference(**fields["reference"]), fields["files"], fields["unsettled"], run)
+    reference = Reference(**fields["reference"])
+    return State(samples, options, reference, fields["files"], fields["unsettled"], run, fields["leaving"])
