@@ -25,7 +25,7 @@ LEFT_OUT = None, "classes", "otsu", "ocsvm", "viterbi", "junctions"
 def call_bam(data, bam, **settings):
     """The results and the PASS calls. The store is kept, so only the first method reads the BAM."""
     out = data.root / "results" / bam.relative_to(data.root).with_suffix("")
-    results = cnvscale.call(bam, reference=bam.parent / "ref.fa", out=out, **settings)
+    results = cnvscale.call(bam, reference=bam.parent / "ref.fa", out=out, forget="all", **settings)
     return results, score.read_calls(out / "sample.cnv.vcf.gz")
 
 
