@@ -35,7 +35,7 @@ def test_plain_xarray_reads_it(call, clean, tmp_path):
         plain(tmp_path, root[f"sample_{name}"].values[0]) for name in ("scan", "alleles", "result")
     )
     assert (set(scan), set(alleles), set(result)) == (set(SCAN) - {"contig_md5"}, set(ALLELES), set(RESULT))
-    assert scan["reads"].chunks == ((2500, 2500, 2500, 1500),)
+    assert (scan["reads"].encoding["chunks"], scan["reads"].encoding["shards"]) == ((2500,), (10_000,))
     counts = np.array([scan[name] for name in ("reads", "ambiguous_reads", "mapq_sum")])
     assert (counts == pysam_counts(clean.bam, results._store.genome)).all()
     first = clean.genome["chr1"][:100]
