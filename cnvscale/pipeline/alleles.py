@@ -12,6 +12,7 @@ from cnvscale.genome import Genome, match_names
 from cnvscale.pipeline.job import digest
 from cnvscale.pipeline.reference import check_contigs
 from cnvscale.pipeline.runner import Runner
+from cnvscale.pipeline.tasks import batched
 from cnvscale.reads import vcf
 from cnvscale.reads.allele_depths import AlleleFile
 from cnvscale.reads.fasta import Fasta
@@ -82,6 +83,5 @@ def store_given(
     chosen = {s.name: replace(s, alleles=_key_of(given, s), counted_against="") for s in samples if s.name in wanted}
     there = store.root.each(lambda s: s.alleles not in broken and store.find(ALLELES, s.alleles), chosen.values())
     todo = [sample for sample, group in zip(chosen.values(), there, strict=True) if not group]
-    batches = [todo[at : at + _SAMPLES_A_PASS] for at in range(0, len(todo), _SAMPLES_A_PASS)]
-    runner.map("alleles", _store_batch, (store, given), batches)
+    runner.map("alleles", _store_batch, (store, given), batched(todo, _SAMPLES_A_PASS))
     return [chosen.get(sample.name, sample) for sample in samples]

@@ -95,8 +95,7 @@ def describe(
 
 
 def _layout(_: None, given: Input) -> Genome:
-    file, index_file = split_index(given.path)
-    header = (given.opened or open_alignments(file, given.size, index_file))[1]
+    header = given.open()[1]
     return Genome(header.names, header.lengths, np.zeros(len(header.names), np.int64))
 
 

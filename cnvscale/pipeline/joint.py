@@ -19,6 +19,7 @@ from cnvscale.methods.events import junctions
 from cnvscale.pipeline.analyse import Called
 from cnvscale.pipeline.desk import Desk
 from cnvscale.pipeline.runner import Runner
+from cnvscale.pipeline.tasks import batched
 from cnvscale.pipeline.tracks import Reader, Shelf
 from cnvscale.store.contents import Sample
 from cnvscale.store.panels import SPAN
@@ -47,7 +48,7 @@ def load(store: Store, analysed: Analysed) -> Called:
 
 def batches_of(samples: list[Analysed], threads: int, sites: int = 1) -> list[list[Analysed]]:
     size = max(min(len(samples) // (_TASKS_A_THREAD * threads), MOST_CELLS // max(sites, 1), _MOST_IN_A_BATCH), 1)
-    return [samples[at : at + size] for at in range(0, len(samples), size)]
+    return batched(samples, size)
 
 
 def _seeds(context: tuple[Store, Strips], job: tuple[int, list[Analysed]]) -> None:

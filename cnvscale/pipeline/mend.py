@@ -2,6 +2,7 @@
 
 from cnvscale.errors import DamagedStoreError
 from cnvscale.pipeline.runner import Runner
+from cnvscale.pipeline.tasks import batched
 from cnvscale.store.group import DOCUMENT
 from cnvscale.store.lease import Lease
 from cnvscale.store.state import State
@@ -35,7 +36,7 @@ def mend(runner: Runner, lease: Lease, store: Store, state: State) -> set[str]:
     listings = zip(folders, store.root.each(lambda folder: folder.names(), folders.values()), strict=True)
     there = {(kind, key) for kind, keys in listings for key in keys if key.isalnum()}
     everything = [(*each, each in due) for each in sorted(there | due, key=lambda each: each[::-1])]
-    batches = [everything[at : at + _A_TASK] for at in range(0, len(everything), _A_TASK)]
+    batches = batched(everything, _A_TASK)
     damaged = [each for batch in runner.map("verify", _damaged, store, batches) for each in batch]
 
     lease.check()

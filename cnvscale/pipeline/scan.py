@@ -34,6 +34,10 @@ class Input:
     stamp: str
     opened: Opened | None  # kept for the first few samples only, as it can take megabytes
 
+    def open(self) -> Opened:
+        file, index_file = split_index(self.path)
+        return self.opened or open_alignments(file, self.size, index_file)
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -42,20 +46,15 @@ class Plan:
     ranges: list[Ints]  # per block
 
 
-def _opened(given: Input) -> Opened:
-    file, index_file = split_index(given.path)
-    return given.opened or open_alignments(file, given.size, index_file)
-
-
 def examine(context: tuple[Store, Settings, Excluded, Flags], given: Input) -> Witnesses:
     """Refuses a header that does not fit the store. The flags tell the contigs that may be called."""
-    (store, settings, excluded, called), (alignments, header, index) = context, _opened(given)
+    (store, settings, excluded, called), (alignments, header, index) = context, given.open()
     check_contigs(alignments.file, header.names, header.lengths, index.contigs, store.genome, settings, excluded)
     return take_witnesses(alignments, header, index, store.genome, called)
 
 
 def plan(context: tuple[Store, Settings, bool], given: Input) -> Plan:
-    (store, settings, whole_genome), (alignments, header, index) = context, _opened(given)
+    (store, settings, whole_genome), (alignments, header, index) = context, given.open()
     rules = probe(alignments, index, rules_for(header, store.genome, settings.min_mapq), whole_genome=whole_genome)
     return Plan(alignments, rules, byte_ranges(index, rules, store.genome, store.blocks))
 

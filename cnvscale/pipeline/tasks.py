@@ -11,6 +11,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 
+def batched(items: list[T], size: int) -> list[list[T]]:
+    return [items[at : at + size] for at in range(0, len(items), size)]
+
+
 @dataclass(frozen=True)
 class Held(Generic[R]):
     """The results of a stage's tasks. They stay where they were made, until a later task takes them."""

@@ -17,6 +17,7 @@ from cnvscale.output.names import file_name
 from cnvscale.output.view import CohortView, SitesView, allele_counts, genes_of
 from cnvscale.pipeline.amend import Matrix
 from cnvscale.pipeline.runner import Runner
+from cnvscale.pipeline.tasks import batched
 from cnvscale.pipeline.write import Destination, load_share
 from cnvscale.storage import Location, scratch_folder
 from cnvscale.store import shards
@@ -193,7 +194,7 @@ def write_cohort(
     names, keys = list(results), list(results.values())
     cohort = Cohort(destination, replace(matrix, names=[]), np.array([n in results for n in matrix.names]), ploidy)
     partitions = -(-runner.one("cohort", _plan, cohort, None) // matrix.width)
-    batches = [keys[at : at + _SHARES_A_TASK] for at in range(0, len(keys), _SHARES_A_TASK)]
+    batches = batched(keys, _SHARES_A_TASK)
     parts = runner.start("cohort", _write_part, cohort, range(partitions))
     shares = runner.start("cohort", _gather_shares, cohort, list(enumerate(batches)))
     written: Written = runner.combine("cohort", _finish, (cohort, names, same_persons), parts, shares)

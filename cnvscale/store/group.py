@@ -90,8 +90,7 @@ class Group:
         layout = self.layouts[name]
         return Column(partial(self.read, name), tuple(layout.shape), shards.dtype_of(name), layout.rows)
 
-    def read_all(self, names: list[str] | None = None) -> dict[str, NDArray[Any]]:
-        names = names or list(self.layouts)
+    def read_all(self, names: list[str]) -> dict[str, NDArray[Any]]:
         return dict(zip(names, self.folder.each(self.read, names), strict=True))
 
     def encoded(self, name: str) -> Encoded:
